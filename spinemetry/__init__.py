@@ -1,0 +1,1 @@
+"""Vertebral fracture screening in CT, and Cobb angles on radiographs."""

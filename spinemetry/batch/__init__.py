@@ -1,0 +1,1 @@
+"""Many cases: finding, running and resuming them."""

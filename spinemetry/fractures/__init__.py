@@ -1,0 +1,1 @@
+"""From outlines to heights, grades, attenuation and a verdict."""

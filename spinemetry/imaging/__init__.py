@@ -1,0 +1,1 @@
+"""CT volumes and radiographs with their geometry, and reading them from files."""

@@ -1,0 +1,99 @@
+"""A 3D image as a stack of parallel frames, each at its own position."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+AIR_HU = -1024
+
+
+@dataclass(frozen=True)
+class ScanInfo:
+    """What the header says of a scan. Never a name or a birth date."""
+
+    modality: str | None = None
+    patient_id: str | None = None
+    accession_number: str | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    kvp: float | None = None
+    contrast: bool | None = None
+    slice_thickness_mm: float | None = None
+    notes: tuple[str, ...] = ()
+    """Sentences for the reader, such as which series was chosen and which files were left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels in LPS millimetres. A position for each frame covers gantry tilt, uneven steps and gaps alike."""
+
+    voxels: np.ndarray
+    """(frames, rows, columns), in HU for a CT and in labels for a mask."""
+    origins: np.ndarray
+    """(frames, 3): the centre of each frame's first voxel, in order along the stack."""
+    row_step: np.ndarray
+    """From one row to the next."""
+    column_step: np.ndarray
+    """From one column to the next."""
+    info: ScanInfo = field(default_factory=ScanInfo)
+
+    @cached_property
+    def _to_stack(self) -> np.ndarray:
+        """The matrix that takes LPS to (depth along the stack in mm, rows, columns)."""
+        normal = np.cross(self.column_step, self.row_step)
+        normal = normal / np.linalg.norm(normal)
+        if (self.origins[-1] - self.origins[0]) @ normal < 0:
+            normal = -normal
+        return np.linalg.inv(np.stack([normal, self.row_step, self.column_step]))
+
+    @cached_property
+    def frame_steps(self) -> np.ndarray:
+        """The distance from each frame to the next."""
+        return np.diff(self.origins @ self._to_stack[:, 0])
+
+    @property
+    def slice_step_mm(self) -> float:
+        return float(np.median(self.frame_steps))
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        """Fractional (frame, row, column) of points (..., 3), along the first axis."""
+        depth, row, column = self._to_stack.T @ points.reshape(-1, 3).T
+        depths, first_rows, first_columns = self._to_stack.T @ self.origins.T
+        padded = np.r_[depths[0] - self.frame_steps[0], depths, depths[-1] + self.frame_steps[-1]]
+        frame = np.interp(depth, padded, np.arange(-1, len(depths) + 1))
+        row = row - np.interp(depth, depths, first_rows)
+        column = column - np.interp(depth, depths, first_columns)
+        return np.stack([frame, row, column]).reshape(3, *points.shape[:-1])
+
+    def positions(self, indices: np.ndarray) -> np.ndarray:
+        """LPS of whole-numbered (frame, row, column) triples (n, 3)."""
+        return self.origins[indices[:, 0]] + indices[:, 1:] @ np.stack([self.row_step, self.column_step])
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point lies in a voxel."""
+        return self._inside(self.indices(points))
+
+    def _inside(self, indices: np.ndarray) -> np.ndarray:
+        within = [(i >= -0.5) & (i <= size - 0.5) for i, size in zip(indices, self.voxels.shape, strict=True)]
+        return within[0] & within[1] & within[2]
+
+    def sample(self, points: np.ndarray, outside: float = AIR_HU, order: int = 1) -> np.ndarray:
+        """Values at points (..., 3): trilinear, or of the nearest voxel with order 0."""
+        indices = self.indices(points)
+        values = ndimage.map_coordinates(self.voxels, indices, np.float32, order=order, mode="nearest")
+        values[~self._inside(indices)] = outside
+        return values
+
+    def step_at(self, points: np.ndarray) -> np.ndarray:
+        """The distance between the two frames that each point lies between."""
+        frames = np.clip(self.indices(points)[0].astype(int), 0, len(self.frame_steps) - 1)
+        return self.frame_steps[frames]
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest LPS coordinates of any voxel's centre."""
+        _, rows, columns = self.voxels.shape
+        corners = [r * self.row_step + c * self.column_step for r in (0, rows - 1) for c in (0, columns - 1)]
+        points = (self.origins[:, None] + np.array(corners)).reshape(-1, 3)
+        return points.min(axis=0), points.max(axis=0)

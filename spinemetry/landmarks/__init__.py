@@ -1,0 +1,1 @@
+"""2D landmark engines that know no anatomy."""

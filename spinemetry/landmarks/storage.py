@@ -1,0 +1,57 @@
+"""Model files: plain arrays with a format version and their provenance, in one .npz."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spinemetry.errors import InputError
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent.parent / "models"
+
+Arrays = dict[str, np.ndarray]
+
+
+def nest(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """File one part's arrays under a prefix."""
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def part(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """The arrays filed under a prefix."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def write_model(path: Path, kind: str, arrays: Arrays, provenance: Mapping[str, Any]) -> None:
+    """Write a model whole or not at all."""
+    header = json.dumps({"format": FORMAT, "kind": kind, "provenance": provenance})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, header=np.array(header), **arrays)
+    partial.replace(path)
+
+
+def read_model(path: Path, *kinds: str) -> tuple[Arrays, dict[str, Any]]:
+    """A model's arrays and its provenance, which gains the model's `kind` and a `version` from its content."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+            checksum = zlib.crc32(repr([member.CRC for member in file.zip.infolist()]).encode())
+        header = json.loads(str(arrays.pop("header")))
+        version, kind, provenance = header["format"], header["kind"], header["provenance"]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: damaged, or not a Spinemetry model") from error
+    if version > FORMAT:
+        raise InputError(f"{path}: model format {version} needs a newer Spinemetry")
+    if kind not in kinds:
+        raise InputError(f"{path}: this is a {kind} model, but a {' or '.join(kinds)} model is needed")
+    return arrays, {**provenance, "kind": kind, "version": f"{kind}-{checksum:08x}"}

@@ -1,0 +1,1 @@
+"""From a CT or a mask to outlined, named vertebrae."""

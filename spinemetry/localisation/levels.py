@@ -1,0 +1,10 @@
+"""Vertebral levels, numbered as in VerSe masks."""
+
+LEVELS = (
+    *(f"C{i}" for i in range(1, 8)),
+    *(f"T{i}" for i in range(1, 13)),
+    *(f"L{i}" for i in range(1, 7)),
+    "S1",
+)
+LABELS = {level: label for label, level in enumerate(LEVELS, start=1)} | {"T13": 28}
+NAMES = {label: level for level, label in LABELS.items()}

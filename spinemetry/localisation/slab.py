@@ -1,0 +1,74 @@
+"""The spine's midplane, the thick picture along it, and the way between that picture and the patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from spinemetry.imaging.volume import AIR_HU, Volume
+
+PIXEL_MM = 1.0
+HALF_THICKNESS_MM = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Midplane:
+    """A surface of straight lines, one for each row of the slab: head at the top, front on the left."""
+
+    starts: np.ndarray
+    """(rows, 3): LPS of each row's first pixel."""
+    backward: np.ndarray
+    """(rows, 3): the unit vector along each row."""
+    across: np.ndarray
+    """(rows, 3): the unit normal of the surface, toward the patient's left."""
+    columns: int
+
+    def to_lps(self, points: np.ndarray, across_mm: float | np.ndarray = 0.0) -> np.ndarray:
+        """Slab points (..., 2) as (column, row), to patient coordinates (..., 3)."""
+        row = np.clip(np.floor(points[..., 1]).astype(int), 0, len(self.starts) - 2)
+        along, fraction = points[..., :1] * PIXEL_MM, points[..., 1:] - row[..., None]
+        off = np.asarray(across_mm)[..., None]
+        above, below = (
+            self.starts[r] + along * self.backward[r] + off * self.across[r] for r in (row, row + 1)
+        )
+        return above + fraction * (below - above)
+
+    def to_slab(self, points: np.ndarray) -> np.ndarray:
+        """Patient points (..., 3) to the slab points (..., 2) that they project on."""
+        flat = points.reshape(-1, 3)
+        offsets = flat[:, None] - self.starts
+        along = (offsets * self.backward).sum(axis=-1)
+        row = np.argmin((offsets**2).sum(axis=-1) - along**2, axis=1)
+        nearest = np.stack([along[np.arange(len(flat)), row] / PIXEL_MM, row], axis=-1)
+        for _ in range(3):  # Gauss-Newton from the nearest row's line
+            here = self.to_lps(nearest)
+            slopes = (
+                np.stack([self.to_lps(nearest + 0.01 * step) - here for step in np.eye(2)], axis=-1) / 0.01
+            )
+            nearest = nearest + (np.linalg.pinv(slopes) @ (flat - here)[..., None])[..., 0]
+        return nearest.reshape(*points.shape[:-1], 2)
+
+    def grid(self) -> np.ndarray:
+        """LPS of every pixel, (rows, columns, 3)."""
+        return self.starts[:, None] + PIXEL_MM * np.arange(self.columns)[:, None] * self.backward[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    pixels: np.ndarray
+    """(rows, columns) in HU, air outside the scan."""
+    midplane: Midplane
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """HU at slab points (..., 2)."""
+        return ndimage.map_coordinates(self.pixels, [points[..., 1], points[..., 0]], order=1, mode="nearest")
+
+
+def cut_slab(volume: Volume, midplane: Midplane, half_thickness_mm: float = HALF_THICKNESS_MM) -> Slab:
+    """Average the volume across the midplane (Bromiley, section 2.6), leaving out what lies beyond the scan."""
+    grid = midplane.grid()
+    count = max(1, round(2 * half_thickness_mm / 1.5))
+    offsets = ((np.arange(count) + 0.5) / count * 2 - 1) * half_thickness_mm
+    layers = np.stack([volume.sample(grid + offset * midplane.across[:, None], np.nan) for offset in offsets])
+    mean = np.nansum(layers, axis=0) / np.maximum(np.isfinite(layers).sum(axis=0), 1)
+    return Slab(np.where(np.isfinite(layers[count // 2]), mean, AIR_HU).astype(np.float32), midplane)

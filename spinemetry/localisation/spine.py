@@ -1,0 +1,28 @@
+"""What localisation gives: a picture of the midplane, and the bodies on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinemetry.localisation.slab import Slab
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    outline: np.ndarray
+    """(33, 2): (column, row) on the slab."""
+    level: str | None = None
+    quality: float = 1.0
+    """From 0 to 1: how well the image supports the outline."""
+    flaw: str | None = None
+    """Why the outline can't be measured, if it can't."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spine:
+    slab: Slab
+    bodies: tuple[Body, ...]
+    """Head to foot."""
+    levels_certain: bool = False
+    doubt: str | None = None
+    """Why a vertebra in view may be missing from the bodies, if one may."""

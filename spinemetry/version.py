@@ -1,0 +1,3 @@
+"""The software version."""
+
+VERSION = "0.1.0"
