@@ -1,0 +1,96 @@
+"""The pixels of DICOM frames, in HU."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.pixels import get_decoder, iter_pixels
+
+from spinemetry.imaging.dicom_frames import Frame, Header, quietly
+from spinemetry.imaging.files import open_file
+from spinemetry.imaging.hounsfield import store_hu
+
+
+def read_pixels(frames: Sequence[Frame], outs: Sequence[np.ndarray]) -> Iterator[None]:
+    """Fill an array for each of one file's frames, yielding after each."""
+    decode = _decoded if frames[0].offset is None else _plain
+    for frame, stored, out in zip(frames, decode(frames), outs, strict=True):
+        stored = _without_unused_bits(stored, frame.header)
+        store_hu(out, stored, frame.slope, frame.intercept, _padding(frame.header, stored.dtype))
+        yield
+
+
+def _plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    header = frames[0].header
+    stored = np.empty((header["Rows"], header["Columns"]), "<i2" if header["PixelRepresentation"] else "<u2")
+    with open_file(frames[0].file) as stream:
+        for frame in frames:
+            stream.seek(frame.offset or 0)
+            if stream.readinto(stored) < stored.nbytes:  # type: ignore[attr-defined]
+                raise EOFError
+            yield stored
+
+
+def _decoded(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
+    with quietly(), open_file(frames[0].file) as stream:
+        dataset = pydicom.dcmread(stream, force=True)
+    implicit, little_endian = dataset.original_encoding
+    guess = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    syntax = dataset.file_meta.setdefault(
+        "TransferSyntaxUID", guess if little_endian else uid.ExplicitVRBigEndian
+    )
+    indices = [frame.index for frame in frames]
+    if syntax.value == uid.JPEGExtended12Bit or not get_decoder(syntax.value).is_available:
+        pixels = _decoded_by_gdcm(dataset)
+        yield from (pixels[index] for index in indices)
+        return
+    decoded = iter_pixels(dataset, indices=indices, raw=True)
+    for _ in indices:
+        with quietly():
+            stored = next(decoded)
+        yield stored
+
+
+def _decoded_by_gdcm(dataset: pydicom.Dataset) -> np.ndarray:
+    """For the JPEGs that pydicom can't decode. GDCM wants a file, and gets the pixels without the patient."""
+    import SimpleITK as sitk
+
+    bare = pydicom.Dataset()
+    bare.file_meta = pydicom.FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage, "1.2"
+    bare.PhotometricInterpretation, bare.SamplesPerPixel = "MONOCHROME2", 1
+    bare.NumberOfFrames = dataset.get("NumberOfFrames") or 1
+    for keyword in (
+        "Rows",
+        "Columns",
+        "BitsAllocated",
+        "BitsStored",
+        "HighBit",
+        "PixelRepresentation",
+        "PixelData",
+    ):
+        bare.add(dataset[keyword])
+    with tempfile.TemporaryDirectory() as folder:
+        bare.save_as(path := Path(folder, "pixels.dcm"), enforce_file_format=True)
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+
+
+def _without_unused_bits(stored: np.ndarray, header: Header) -> np.ndarray:
+    """The bits above BitsStored may hold anything. Shifting them out also extends the sign."""
+    unused = 8 * stored.itemsize - (header["BitsStored"] or 64)
+    return (stored << unused) >> unused if unused > 0 and stored.dtype.kind in "iu" else stored
+
+
+def _padding(header: Header, dtype: np.dtype) -> tuple[int, int] | None:
+    """The range of padding values. Writers often give them the wrong signedness."""
+    ends = [
+        header[key] for key in ("PixelPaddingValue", "PixelPaddingRangeLimit") if isinstance(header[key], int)
+    ]
+    if not ends:
+        return None
+    values = _without_unused_bits(np.array(ends).astype(dtype), header)
+    return int(values.min()), int(values.max())

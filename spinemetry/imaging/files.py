@@ -1,0 +1,123 @@
+"""The files of an input, whether they lie in a folder or in a zip. A zip is read in place."""
+
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from spinemetry.errors import InputError
+from spinemetry.imaging.limits import check_files, check_unpacked
+
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+_DICOM_NAME = re.compile(r".*\.(dcm|dicom|ima)|[^.]*\d(\.\d+)*|.*\.\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file in a zip."""
+
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.info.filename).name
+
+
+File = Path | Member
+
+
+def open_file(file: File) -> IO[bytes]:
+    if isinstance(file, Path):
+        return file.open("rb")
+    return io.BufferedReader(file.archive.open(file.info))  # type: ignore[type-var]
+
+
+def size_of(file: File) -> int:
+    return file.stat().st_size if isinstance(file, Path) else file.info.file_size
+
+
+def is_volume_file(name: str) -> bool:
+    return name.lower().endswith(VOLUME_SUFFIXES)
+
+
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
+def is_named_like_dicom(name: str) -> bool:
+    return _DICOM_NAME.fullmatch(name) is not None
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems and disc burners leave beside the images."""
+    return name.startswith(".") or name.upper() in ("__MACOSX", "DICOMDIR", "THUMBS.DB")
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str] | OSError]]:
+    """Each folder under a root once, in order, with its files' names or why it can't be listed."""
+    waiting, seen = [root], set()
+    while waiting:
+        folder = waiting.pop()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted((e for e in scan if not is_clutter(e.name)), key=lambda e: e.name)
+        except OSError as error:
+            yield folder, error
+            continue
+        waiting += [folder / entry.name for entry in reversed(entries) if entry.is_dir()]
+        yield folder, [e.name for e in entries if e.is_file() or (e.is_symlink() and not e.is_dir())]
+
+
+@contextmanager
+def zip_members(path: Path) -> Iterator[list[Member]]:
+    try:
+        archive = zipfile.ZipFile(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        raise InputError(f"{path}: damaged, or not a zip") from error
+    with archive:
+        members = [Member(archive, info) for info in archive.infolist() if not info.is_dir()]
+        check_files(path, len(members))
+        check_unpacked(path, sum(member.info.file_size for member in members))
+        if any(member.info.flag_bits & 1 for member in members):
+            raise InputError(f"{path}: the zip is protected by a password; unpack it first")
+        yield sorted((m for m in members if not is_clutter(m.name)), key=lambda m: m.info.filename)
+
+
+@contextmanager
+def files_of(path: Path) -> Iterator[list[File]]:
+    """Every file under a folder or in a zip, or the one file."""
+    if path.name.upper() == "DICOMDIR":
+        path = path.parent
+    if path.is_dir():
+        files: list[File] = []
+        for folder, names in walk(path):
+            if isinstance(names, OSError):
+                raise InputError(f"{folder}: {names.strerror}")
+            files += [folder / name for name in names]
+            check_files(path, len(files))
+        yield files
+    elif is_zip(path.name):
+        with zip_members(path) as members:
+            yield list(members)
+    else:
+        yield [path]
+
+
+def check_present(path: Path) -> None:
+    try:
+        empty = path.stat().st_size == 0 and not path.is_dir()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if empty:
+        raise InputError(f"{path}: the file is empty")

@@ -1,0 +1,45 @@
+"""Stored values to the 16-bit Hounsfield units that a `Volume` holds."""
+
+import numpy as np
+
+from spinemetry.imaging.volume import AIR_HU
+
+_DENSEST_HU = np.iinfo(np.int16).max
+_METAL_HU = 3000
+
+
+def store_hu(
+    out: np.ndarray,
+    stored: np.ndarray,
+    slope: float = 1.0,
+    intercept: float = 0.0,
+    padding: tuple[int, int] | None = None,
+) -> None:
+    """Write one frame's HU into `out`, with nothing below air. `padding` is a range of stored values."""
+    if slope == 1 and intercept.is_integer() and stored.dtype.kind in "iu" and stored.itemsize <= 2:
+        values = np.add(stored, int(intercept), dtype=np.int32)
+    else:
+        values = np.nan_to_num(np.rint(stored * np.float32(slope) + np.float32(intercept)), nan=AIR_HU)
+    np.clip(values, AIR_HU, _DENSEST_HU, out=out, casting="unsafe")
+
+    corners = stored[[0, 0, -1, -1], [0, -1, 0, -1]]
+    if padding is None and out[0, 0] >= _METAL_HU and (corners == corners[0]).all():
+        padding = corners[0], corners[0]  # undeclared, but no patient has metal in all four corners
+    if padding is not None and max(value * slope + intercept for value in padding) > AIR_HU:
+        out[_joined_to_a_corner((stored >= padding[0]) & (stored <= padding[1]))] = AIR_HU
+
+
+def _joined_to_a_corner(region: np.ndarray) -> np.ndarray:
+    """Padding lies outside the scan circle. Tissue that happens to have its value doesn't."""
+    from scipy import ndimage
+
+    parts, _ = ndimage.label(region)
+    return region & np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]])
+
+
+def as_hu(voxels: np.ndarray) -> np.ndarray:
+    """A copy of a whole volume's values, a frame at a time to spare memory."""
+    out = np.empty(voxels.shape, np.int16)
+    for frame, values in zip(out, voxels, strict=True):
+        store_hu(frame, values)
+    return out
