@@ -1,0 +1,1 @@
+"""`spinemetry screen`."""
