@@ -1,0 +1,1 @@
+"""From a radiograph to checked endplates, and from those to Cobb and wedge angles."""

@@ -1,0 +1,124 @@
+"""The network's answer for part of a film, at one scale and polarity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from spinemetry.endplates import channels as c
+from spinemetry.imaging.radiograph import Radiograph
+from spinemetry.landmarks.network import Network
+
+SIDE_CHANNELS = (c.UPPER, c.LOWER)
+
+
+@dataclass(frozen=True)
+class View:
+    zoom: float
+    """Pixels of the view to a pixel's height in the film."""
+    inverted: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """The network's direct estimate of an endplate, in the pixels of its `Maps`."""
+
+    midpoint: np.ndarray
+    tilt: float
+    width: float
+    error: float
+    """The error to expect of the tilt, in degrees."""
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """Points are (x, y) in `image`, whose pixels are square."""
+
+    view: View
+    image: np.ndarray
+    values: np.ndarray
+    """(channels, rows, columns), laid out as `channels` says."""
+    corner: np.ndarray
+    """The outer corner of the image's first pixel, from that of the film's."""
+    scale: np.ndarray
+
+    def to_film(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) / self.scale + self.corner - 0.5
+
+    def from_film(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5 - self.corner) * self.scale - 0.5
+
+    def at(self, channel: int, points: np.ndarray) -> np.ndarray:
+        return sample(self.values[channel], points / c.STRIDE)
+
+    def on_spine(self, points: np.ndarray) -> np.ndarray:
+        """How surely each point lies on the line through the bodies' centres, from 0 to 1."""
+        return expit(self.at(c.COLUMN, points))
+
+    def membership(self, side: int, points: np.ndarray) -> np.ndarray:
+        """How far each point belongs to an upper (0) or lower (1) endplate, from 0 to 1."""
+        return expit(sample(self._memberships[side], (points + 1) / 2))
+
+    @cached_property
+    def _memberships(self) -> list[np.ndarray]:
+        _, rows, columns = self.values.shape
+        quarters = (self.values[side][c.MEMBERSHIP].reshape(2, 2, rows, columns) for side in SIDE_CHANNELS)
+        return [logits.transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns) for logits in quarters]
+
+    def guess(self, side: int, point: np.ndarray) -> Guess:
+        """The upper (0) or lower (1) endplate that is nearest to a point."""
+        maps = self.values[SIDE_CHANNELS[side]]
+        last = np.array(maps.shape[:0:-1]) - 1
+        place = point / c.STRIDE
+        cells = np.clip(np.floor(place).astype(int) + np.array([[0, 0], [1, 0], [0, 1], [1, 1]]), 0, last)
+        weights = np.prod(np.maximum(1 - np.abs(cells - place), 1e-6), axis=1)
+        weights /= weights.sum()
+        mean = maps[:, cells[:, 1], cells[:, 0]] @ weights
+        return Guess(
+            weights @ cells * c.STRIDE + mean[c.OFFSET] * c.OFFSET_UNIT,
+            float(mean[c.TILT] * c.TILT_UNIT),
+            float(np.exp(mean[c.LOG_WIDTH]) * c.WIDTH_UNIT),
+            float(np.exp(mean[c.LOG_ERROR])),
+        )
+
+
+def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Bilinear values at points (..., 2)."""
+    rows_and_columns = points.reshape(-1, 2).T[::-1]
+    return ndimage.map_coordinates(image, rows_and_columns, order=1, mode="nearest").reshape(
+        points.shape[:-1]
+    )
+
+
+def read_maps(
+    film: Radiograph,
+    view: View,
+    networks: Sequence[Network],
+    box: np.ndarray | None = None,
+    mirror: bool = False,
+) -> Maps:
+    """Average the networks over the film or a box (2, 2) of it, and with `mirror` over its mirror image too."""
+    box = np.clip([[0, 0], film.size] if box is None else box, 0, film.size)
+    extent = box[1] - box[0]
+    size = np.maximum(np.round(extent * view.zoom / [film.aspect, 1]).astype(int), 2)
+    image = film.resampled(box, (int(size[0]), int(size[1])))
+    image = 1 - image if view.inverted else image
+    # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
+    contrast = np.pad(c.local_contrast(image), [(0, 0), (0, (1 - size[0]) % c.STRIDE)])[None, ..., None]
+    outputs = [network(contrast)[0] for network in networks]
+    if mirror:
+        outputs += [_mirrored(network(contrast[:, :, ::-1])[0]) for network in networks]
+    values = np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
+    return Maps(view, image, values, box[0], size / extent)
+
+
+def _mirrored(outputs: np.ndarray) -> np.ndarray:
+    outputs = outputs[:, ::-1]
+    for side in SIDE_CHANNELS:
+        channels = outputs[..., side]
+        channels[..., c.MEMBERSHIP] = channels[..., [1, 0, 3, 2]]
+        channels[..., [c.TILT, c.OFFSET.start]] *= -1
+    return outputs

@@ -1,0 +1,1 @@
+"""Fuzzy similarity measures, transforms and their optimiser, in 2D and 3D."""
