@@ -1,6 +1,6 @@
 """A simulated CT of a trunk with known vertebrae, for the demo and the tests. No patient's scan is in it.
 
-One supine adult is laid out from the neck to the sacrum, and the scan covers the levels asked for. Soft tissue
+One supine adult is laid out from neck to sacrum, and the scan covers the levels asked for. Soft tissue
 is an ellipse in each slice. Bone is a signed distance, so that its surface lies truly between voxels.
 """
 
@@ -16,7 +16,7 @@ from scipy import ndimage
 from spinemetry.imaging.levels import LABELS
 from spinemetry.imaging.volume import ScanInfo, Volume
 
-# Back height, front height over back, depth, width and the disc below in mm; then the forward lean in degrees.
+# Back height, front height over back, depth, width and the disc below in mm; then forward lean in degrees.
 ANATOMY = {
     "C7": (15.0, 0.95, 16, 26, 4.5, 26), "T1": (17.0, 0.93, 17, 28, 4.0, 26),
     "T2": (17.5, 0.94, 18, 28, 4.0, 25), "T3": (18.0, 0.95, 20, 27, 3.8, 22),
@@ -179,12 +179,11 @@ def _body(scan: _Scan, segment: _Segment, label: int) -> None:
     half_depth = np.interp(up, (-back / 2, back / 2), segment.depths[::-1]) / 2
     u, v = behind / half_depth, x / (segment.width / 2)
     rim = (front + back) / 4 + (back - front) / 4 * np.clip(u, -1, 1)
-    hollow = ((front + back) / 4 - middle / 2) * np.maximum(1 - u**2 - v**2, 0) ** 1.5
+    hollow = ((front + back) / 4 - middle / 2) * np.maximum(1 - u**2 - v**2, 0) ** 2
     in_plates = rim - hollow - np.abs(up)
     power = np.where(u < 0, 2.1, 3.2)
-    radius = (np.abs(u + 0.08 * (u > 0) * u * (np.exp(-6 * v**2) - 1)) ** power + np.abs(v) ** power) ** (
-        1 / power
-    )
+    kidney = np.where(u < 0, -u, u * (0.92 + 0.08 * np.exp(-6 * v**2)))
+    radius = (kidney**power + np.abs(v) ** power) ** (1 / power)
     waist = np.maximum(1 - (up / rim) ** 2, 0) * (0.06 + 0.06 * np.abs(v)) * half_depth
     in_wall = (1 - radius) * half_depth - waist
     scan.hu[box][(in_wall > -0.5) & (np.abs(up) < rim + ANATOMY[segment.level][4] * 0.75)] = DISC

@@ -45,6 +45,7 @@ tr.alert { font-weight: bold }
 .verdict p { margin: 0 }
 .facts { display: flex; flex-wrap: wrap; gap: 0 1.2rem; font-size: .85rem }
 .facts dt, .facts dd { display: inline; margin: 0 }
+.facts dd { word-break: break-all }
 .facts dt { color: #444 }
 .paste { padding: .35rem .6rem; border-left: 3px solid #111; background: #f2f2f2;
   user-select: all; -webkit-user-select: all }
