@@ -29,9 +29,10 @@ def slab_picture(screening: Screening, spine: Spine) -> Image.Image:
     picture.paste(_enlarged(spine.slab, (0, 0, columns, rows), zoom), (margin, 0))
     draw = ImageDraw.Draw(picture)
     marks = zip(screening.vertebrae, outlines, wording.labels(screening), remarks, strict=True)
+    row = -size / 2
     for vertebra, outline, label, remark in marks:
         _outline(draw, outline, vertebra, round(size / 11))
-        row = float(np.clip(body_centre(outline)[1], size / 2, picture.height - size / 2))
+        row = min(max(body_centre(outline)[1], row + 1.1 * size), picture.height - size / 2)  # no overlaps
         draw.text((margin - size / 4, row), label, SUSPECT if vertebra.grade else "white", font, "rm")
         if remark:
             ink, paper = ("black", SUSPECT) if vertebra.grade else ("white", "black")
