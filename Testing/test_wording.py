@@ -48,7 +48,7 @@ def test_a_review_for_an_unmeasured_body_does_not_read_as_clear():
 def test_an_unassessed_scan_gives_the_reason():
     assert summary(Screening("not_assessed", "no spine was found")) == (
         "The spine was not assessed for vertebral fracture. No spine was found. "
-        "Levels assessed: none. Not assessed: T1-L5 (not in view or not found)."
+        "Levels assessed: none. Not assessed: T1-L5 (no vertebra was outlined)."
     )
 
 

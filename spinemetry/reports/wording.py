@@ -81,6 +81,8 @@ def assessed_levels(screening: Screening) -> str:
 
 def omissions(screening: Screening) -> list[tuple[str, str]]:
     """The levels that weren't assessed and why: first those that were found, then the rest of T1-L5."""
+    if not screening.vertebrae:
+        return [(level_runs(SCREENED_LEVELS), "no vertebra was outlined")]
     by_reason: dict[str, list[str | None]] = {}
     for vertebra in screening.vertebrae:
         if not vertebra.assessed:
