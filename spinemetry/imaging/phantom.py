@@ -207,10 +207,8 @@ def _arch(scan: _Scan, segment: _Segment, label: int) -> None:
         return
     rods([(side - 1, wall - 5, top), (side + 1, wall + 10, top)], (segment.width / 10, 4, height * 0.29))
     rods([(side + 1, wall + 11, top - 3), (1, roof, -height / 4)], (4.5, 4, height * 0.45))
-    rods(
-        [(side, wall + 11, top), (side + 2 * lumbar, wall + 10 + 4 * lumbar, height * 0.7)],
-        (5, 3 + 2 * lumbar, 5),
-    )
+    upper_facet = (side + 2 * lumbar, wall + 10 + 4 * lumbar, height * 0.7)
+    rods([(side, wall + 11, top), upper_facet], (5, 3 + 2 * lumbar, 5))
     rods([(side - 2, roof - 4, -top), (side - 1, roof - 2, -height * 0.8)], (5, 3 + 1.5 * lumbar, 5))
     droop, length = np.interp(place, (1, 7, 12, 15, 17), (8, 26, 7, 6, 2)), 23 - 7 * (place == 17)
     rods([(0, roof + 2, -height / 4), (0, roof + length, -height / 3 - droop)], (3.3, 5, 6 + 4 * lumbar))
@@ -221,15 +219,10 @@ def _arch(scan: _Scan, segment: _Segment, label: int) -> None:
 def _ribs_and_hips(scan: _Scan, segments: dict[str, _Segment]) -> None:
     for number in range(1, 13):
         segment = segments[f"T{number}"]
-        reach, sweep = (
-            np.interp(number, (1, 3, 8, 12), (76, 116, 132, 122)),
-            np.interp(number, (9, 12), (2.1, 0.9)),
-        )
-        turn = np.linspace(-0.45, sweep, 9)
-        x, y = (
-            reach * (0.5 + 0.5 * np.sin(turn)),
-            segment.depths[0] / 2 + 24 + reach * 0.62 * (np.cos(turn) - 1),
-        )
+        reach = np.interp(number, (1, 3, 8, 12), (76, 116, 132, 122))
+        turn = np.linspace(-0.45, np.interp(number, (9, 12), (2.1, 0.9)), 9)
+        x = reach * (0.5 + 0.5 * np.sin(turn))
+        y = segment.depths[0] / 2 + 24 + reach * 0.62 * (np.cos(turn) - 1)
         drop = -(turn + 0.45) * np.interp(number, (1, 8, 12), (14, 30, 38))
         shaft = np.stack([x, y, drop + 7 + y[0] * segment.axes[1, 2]], axis=1) @ segment.axes.T
         scan.rods(segment, [(segment.width / 2 + 3, segment.depths[0] / 2 - 2, 7), *shaft], (3.8, 3.8, 6))
@@ -260,14 +253,15 @@ def _soft_tissue(scan: _Scan, segments: dict[str, _Segment]) -> None:
         for side in (-1, 1):
             scan.organ(hu, side * 52, back - 68, 88 - inset, (71 - inset) / (88 - inset))
     scan.organ(FAT, 0, back - 108, along(C7=30, T4=105, T8=124), 0.62)
+    chest = along(C7=0, T1=12, T2=28, T4=43, T8=55)
     for side in (-1, 1):
-        chest = along(C7=0, T1=12, T2=28, T4=43, T8=55)
         scan.organ(FAT, side * (chest + 10), spine - 38, chest * along(T12=1, L3=0.9, S1=0.6), 1.3)
         lung = chest * np.sqrt(along(T10=1, T11=0.7, T12=0))
         scan.organ(LUNG, side * (chest + 11), back - 31 - 1.3 * lung, lung, 1.3)
         scan.organ(MUSCLE - 12, side * 68, spine + 6, 25 * ball("L2", 52), 1.1)  # kidney
         scan.organ(FAT, side * 60, spine + 1, 11 * ball("L2", 26))
-        scan.organ(MUSCLE, side * along(L1=26, L5=44, S2=62), spine - along(L4=0, S2=65), along(T12=0, L4=18))
+        psoas = along(T12=0, L4=18)
+        scan.organ(MUSCLE, side * along(L1=26, L5=44, S2=62), spine - along(L4=0, S2=65), psoas)
         scan.organ(FAT, side * 24, spine + half + 26, along(T8=17, L3=25, S3=0), 0.9)
         scan.organ(MUSCLE, side * along(T8=19, L3=28), spine + half + 29, along(T8=16, L3=25, S3=8), 0.8)
     scan.organ(MUSCLE - 8, 15, spine - 80, 56 * ball("T8", 58), 0.8)  # heart
@@ -275,11 +269,9 @@ def _soft_tissue(scan: _Scan, segments: dict[str, _Segment]) -> None:
     scan.organ(MUSCLE, 76, back - 84, 40 * ball("T12", 66), 1.3)  # spleen
     scan.organ(-1000, 0, spine - half - 22, along(T4=9, T5=0))  # trachea
     for loop, level in enumerate(("T12", "L1", "L2", "L3", "L4", "L5", "S1", "L2", "L3", "L4")):
-        x, y = (
-            70 * np.sin(2.4 * loop + 1) + 12 * np.sin(z / 14 + loop),
-            back - 150 + 14 * np.cos(z / 19 + loop),
-        )
-        scan.organ(MUSCLE - 20, x, y, 17 * ball(level, 40))
+        x = 70 * np.sin(2.4 * loop + 1) + 12 * np.sin(z / 14 + loop)
+        y = back - 150 + 14 * np.cos(z / 19 + loop)
+        scan.organ(MUSCLE - 20, x, y, 17 * ball(level, 40))  # bowel
         scan.organ(FLUID if loop % 3 else -950, x, y - 4, 11 * ball(level, 28))
     aorta = along(T3=0, T4=13, L4=9, L5=6, S1=0)
     scan.organ(MUSCLE, along(T5=24, T12=10, L4=5), spine - half - along(T5=0, T12=13), aorta)
@@ -291,16 +283,13 @@ def _soft_tissue(scan: _Scan, segments: dict[str, _Segment]) -> None:
 
 def _expose(scan: _Scan, spacing: Sequence[float], random: np.random.Generator) -> np.ndarray:
     """Fill the bones, then blur and add noise as a scanner does."""
-    near = np.nonzero(scan.in_bone > -max(spacing))
-    bone, marrow = (
-        np.clip(0.5 + inside[near] / max(spacing), 0, 1) for inside in (scan.in_bone, scan.in_marrow)
-    )
-    grain = ndimage.gaussian_filter(
-        random.standard_normal((48, 48, 48)), 2 / np.array(spacing[::-1]), mode="wrap"
-    )
+    steps = np.array(spacing[::-1])
+    near = np.nonzero(scan.in_bone > -steps.max())
+    bone, marrow = np.clip(0.5 + np.array([scan.in_bone[near], scan.in_marrow[near]]) / steps.max(), 0, 1)
+    grain = ndimage.gaussian_filter(random.standard_normal((48, 48, 48)), 2 / steps, mode="wrap")
     texture = grain[tuple(index % 48 for index in near)] / grain.std()
     scan.hu[near] += bone * (CORTEX * (1 + 0.13 * texture) - scan.hu[near])
     scan.hu[near] += marrow * (MARROW + 20 * texture - CORTEX * (1 + 0.13 * texture))
     scan.hu += 32 * random.standard_normal(scan.hu.shape, np.float32)
-    blurred = ndimage.gaussian_filter(scan.hu, 0.6 / np.array(spacing[::-1]), truncate=2.5)
+    blurred = ndimage.gaussian_filter(scan.hu, 0.6 / steps, truncate=2.5)
     return np.maximum(blurred, -1024).round().astype(np.int16)
