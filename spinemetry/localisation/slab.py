@@ -9,6 +9,7 @@ from spinemetry.imaging.volume import AIR_HU, Volume
 
 PIXEL_MM = 1.0
 HALF_THICKNESS_MM = 5.0
+LAYER_MM = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +65,20 @@ class Slab:
         return ndimage.map_coordinates(self.pixels, [points[..., 1], points[..., 0]], order=1, mode="nearest")
 
 
+def slab_layers(midplane: Midplane, half_thickness_mm: float = HALF_THICKNESS_MM) -> np.ndarray:
+    """LPS of every pixel in an odd number of layers through the slab, (layers, rows, columns, 3)."""
+    count = 2 * round(half_thickness_mm / LAYER_MM - 0.5) + 1
+    offsets = ((np.arange(count) + 0.5) / count * 2 - 1) * half_thickness_mm
+    return midplane.grid() + offsets[:, None, None, None] * midplane.across[:, None]
+
+
 def cut_slab(volume: Volume, midplane: Midplane, half_thickness_mm: float = HALF_THICKNESS_MM) -> Slab:
     """Average the volume across the midplane (Bromiley, section 2.6), leaving out what lies beyond the scan."""
-    grid = midplane.grid()
-    count = max(1, round(2 * half_thickness_mm / 1.5))
-    offsets = ((np.arange(count) + 0.5) / count * 2 - 1) * half_thickness_mm
-    layers = np.stack([volume.sample(grid + offset * midplane.across[:, None], np.nan) for offset in offsets])
+    layers = volume.sample(slab_layers(midplane, half_thickness_mm), outside=np.nan)
     mean = np.nansum(layers, axis=0) / np.maximum(np.isfinite(layers).sum(axis=0), 1)
-    return Slab(np.where(np.isfinite(layers[count // 2]), mean, AIR_HU).astype(np.float32), midplane)
+    return Slab(np.where(np.isfinite(layers[len(layers) // 2]), mean, AIR_HU).astype(np.float32), midplane)
+
+
+def network_input(hu: np.ndarray) -> np.ndarray:
+    """HU as the networks see them: nearly linear over marrow and soft tissue, compressed over air and cortex."""
+    return np.arcsinh(np.clip(hu, -1000, 1500) / 300, dtype=np.float32)

@@ -6,6 +6,8 @@ import numpy as np
 
 from spinemetry.localisation.slab import Slab
 
+CUT_OFF = "cut off by the edge of the scan"
+
 
 @dataclass(frozen=True, eq=False)
 class Body:

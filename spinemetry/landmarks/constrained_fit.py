@@ -1,0 +1,41 @@
+"""The constrained local model's search: the plausible shape that collects most votes (Bromiley, equation 2)."""
+
+import numpy as np
+
+from spinemetry.landmarks.pose import pixel_grid
+from spinemetry.landmarks.shape_model import ShapeModel
+
+SHRINK = 0.7
+LAST_RADIUS = 1.5
+
+
+def fit_to_votes(
+    model: ShapeModel, votes: np.ndarray, origins: np.ndarray, start: np.ndarray, radius: float
+) -> np.ndarray:
+    """Alternate between each point's best vote nearby and the nearest plausible shape, in a shrinking radius.
+
+    `votes` holds a smooth image for each point, whose first pixel lies at that point's `origins`.
+    The last move to the votes is kept: it is the residual that the shape model allows.
+    """
+    points = start
+    while radius > LAST_RADIUS:
+        points = model.nearest_plausible(_best_votes(votes, points - origins, radius) + origins)
+        radius *= SHRINK
+    return _best_votes(votes, points - origins, LAST_RADIUS) + origins
+
+
+def _best_votes(votes: np.ndarray, points: np.ndarray, radius: float) -> np.ndarray:
+    """Each image's highest place within the radius of its point. A point with no vote in reach stays."""
+    grid = pixel_grid(votes.shape[1:]).reshape(-1, 2)
+    near = (grid[:, 0] - points[:, :1]) ** 2 + (grid[:, 1] - points[:, 1:]) ** 2 <= radius**2
+    reachable = np.where(near, votes.reshape(len(votes), -1), 0)
+    best = grid[reachable.argmax(axis=1)].astype(int)
+    return np.where(reachable.any(axis=1)[:, None], best + _subpixel(votes, best), points)
+
+
+def _subpixel(votes: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Offsets to the top of the Gaussian through each peak and its neighbours, along x and along y."""
+    steps = np.array([-1, 0, 1])[:, None, None, None] * np.eye(2, dtype=int)
+    places = np.clip(peaks[:, None] + steps, 0, np.subtract(votes.shape[:0:-1], 1))
+    before, here, after = np.log(votes[np.arange(len(votes))[:, None], places[..., 1], places[..., 0]] + 1e-9)
+    return np.clip((after - before) / (2 * np.maximum(2 * here - before - after, 1e-6)), -0.5, 0.5)

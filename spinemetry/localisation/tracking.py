@@ -1,0 +1,73 @@
+"""Follow the spine through axial slices: a network votes in each, and the best path joins the votes."""
+
+import numpy as np
+from scipy import special
+
+from spinemetry.imaging.volume import Volume
+from spinemetry.landmarks.network import Network
+from spinemetry.localisation.slab import network_input
+from spinemetry.localisation.track import Track, unit
+
+AXIAL_PIXEL_MM = 3.0
+AXIAL_STEP_MM = 6.0
+STRIDE = 2
+"""The network gives a body's presence, the offset to its centre and the way to its arch at every second pixel."""
+MOST_DRIFT = 2
+"""Cells that the path may move from one slice to the next."""
+DRIFT_COST = 0.03
+LEAST_PRESENCE = 0.2
+LEAST_SLICES = 3
+
+
+def axial_slices(volume: Volume) -> tuple[np.ndarray, np.ndarray]:
+    """Coarse slices (z from the head, y, x) in HU, and the LPS of each one's first pixel."""
+    low, high = volume.bounds()
+    x, y = (np.arange(low[i], high[i] + 1, AXIAL_PIXEL_MM) for i in (0, 1))
+    heights = np.arange(high[2] - min(1.0, (high - low)[2] / 2), low[2] - 0.01, -AXIAL_STEP_MM)
+    plane = np.stack(np.broadcast_arrays(x, y[:, None], 0.0), axis=-1)
+    slices = np.stack([volume.sample(plane + np.array([0, 0, z])) for z in heights])
+    return slices, np.stack(np.broadcast_arrays(x[0], y[0], heights), axis=-1)
+
+
+def with_neighbours(count: int) -> np.ndarray:
+    """For each slice, the three that the network sees: the one above, itself and the one below."""
+    return np.clip(np.arange(count)[:, None] + [-1, 0, 1], 0, count - 1)
+
+
+def find_track(volume: Volume, network: Network) -> Track | None:
+    slices, origins = axial_slices(volume)
+    votes = network(np.moveaxis(network_input(slices)[with_neighbours(len(slices))], 1, -1))
+    path = _best_path(special.expit(votes[..., 0]))
+    on_path = votes[np.arange(len(path)), path[:, 0], path[:, 1]]
+    seen = _best_run(special.expit(on_path[:, 0]) - LEAST_PRESENCE)
+    if len(seen) < LEAST_SLICES:
+        return None
+    flat = np.eye(2, 3)
+    centres = origins + AXIAL_PIXEL_MM * STRIDE * (path[:, ::-1] + on_path[:, 1:3]) @ flat
+    return Track(centres[seen], unit(on_path[seen, 3:5] @ flat))
+
+
+def _best_path(presence: np.ndarray) -> np.ndarray:
+    """One (row, column) in each slice, collecting most presence for least drift, by dynamic programming."""
+    moves = np.argwhere(np.ones((2 * MOST_DRIFT + 1,) * 2)) - MOST_DRIFT
+    costs = DRIFT_COST * (moves**2).sum(axis=1)[:, None, None]
+    total, choices = presence[0], []
+    for layer in presence[1:]:
+        padded = np.pad(total, MOST_DRIFT, constant_values=-np.inf)
+        options = (
+            np.lib.stride_tricks.sliding_window_view(padded, total.shape).reshape(-1, *total.shape) - costs
+        )
+        choices.append(options.argmax(axis=0))
+        total = layer + options.max(axis=0)
+    path = [np.array(np.unravel_index(total.argmax(), total.shape))]
+    for choice in reversed(choices):
+        path.append(path[-1] + moves[choice[tuple(path[-1])]])
+    return np.array(path[::-1])
+
+
+def _best_run(gains: np.ndarray) -> np.ndarray:
+    """The indices with a positive gain, within the stretch whose gains sum highest."""
+    sums = np.r_[0, np.cumsum(gains)]
+    end = int(np.argmax(sums - np.minimum.accumulate(sums)))
+    run = np.arange(np.argmin(sums[: end + 1]), end)
+    return run[gains[run] > 0]

@@ -1,0 +1,142 @@
+"""Simulated fractures: a real vertebra warped into a wedge, biconcave or crush shape of known height loss."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from spinemetry.fractures.result import Shape
+from spinemetry.imaging.volume import AIR_HU, Volume
+from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid, sample
+from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis
+from spinemetry.localisation.slab import PIXEL_MM, Midplane
+
+SHAPES: tuple[Shape, ...] = ("wedge", "biconcave", "crush")
+ALONG = np.linspace(0, 1, len(UPPER_ENDPLATE))
+CORTEX = 1.0 / PIXEL_MM
+"""This much on either side of an endplate moves with it, unsqueezed."""
+FAR = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Collapse:
+    """A warp of the slab along one body's axis. The endplates sink, and the spine above settles on them."""
+
+    outline: np.ndarray
+    upper_fall: np.ndarray
+    lower_rise: np.ndarray
+    """How far each endplate moves into the body, in pixels, at each of its points from front to back."""
+    bulge: float = 0.0
+    """The fraction by which the body spreads from front to back."""
+    sclerosis_hu: float = 0.0
+
+    @classmethod
+    def draw(cls, outline: np.ndarray, shape: Shape, loss: float, random: np.random.Generator) -> "Collapse":
+        """A fracture that takes `loss` of the front, the middle or the whole height.
+
+        As in the fractured masks, the upper endplate mostly gives way more, a wedge sags in its middle, and a
+        collapsed body spreads.
+        """
+        bowl = np.sin(np.pi * ALONG ** random.uniform(0.8, 1.15)) ** random.uniform(0.7, 1.3)
+        back, front = random.uniform(0, 0.3), random.uniform(0, 0.45)
+        if shape == "wedge":
+            profile = 1 + (back - 1) * np.maximum(ALONG - 0.1, 0) / 0.9 + random.uniform(0, 0.4) * bowl
+        elif shape == "biconcave":
+            rim = front + (back - front) * ALONG
+            profile = rim + (1 - rim) * bowl
+        else:
+            profile = 1 - back * ALONG * (1 - bowl)
+        heights = np.linalg.norm(outline[UPPER_ENDPLATE] - outline[LOWER_ENDPLATE], axis=1)
+        lost = loss * np.minimum(profile, 1) * heights
+        share = random.beta(3, 1.5) + ndimage.gaussian_filter1d(random.normal(0, 0.12, len(ALONG)), 1)
+        share = share.clip(0, 1)
+        return cls(
+            outline,
+            lost * share,
+            lost * (1 - share),
+            loss * random.uniform(0, 0.4),
+            loss * random.uniform(0, 350),
+        )
+
+    @cached_property
+    def _frame(self) -> Pose:
+        """From the slab to the body's own axes: x toward the back and y toward the feet."""
+        axis = complex(as_complex(body_axis(self.outline[CORNERS])))
+        return Pose(axis / abs(axis), complex(as_complex(self.outline.mean(axis=0)))).inverse()
+
+    def _knots(self, x: np.ndarray, strength: float | np.ndarray) -> tuple[list, list]:
+        """Depths along the axis before and after the collapse, between which the warp is linear."""
+        upper, lower = (self._frame(self.outline[side]) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
+        half_depth = np.ptp(upper[:, 0]) / 2
+        disc = 0.1 * half_depth + 1.5 * CORTEX
+        top, bottom = np.interp(x, *upper.T), np.interp(x, *lower.T)
+        least = min(self.upper_fall.min() + self.lower_rise.min(), (self.upper_fall + self.lower_rise).min())
+        within = strength * np.clip(1 - (np.abs(x) - half_depth) / 8, 0, 1)
+        fall = within * np.interp(x, upper[:, 0], self.upper_fall - self.upper_fall.min()) + least
+        rise = within * np.interp(x, lower[:, 0], self.lower_rise - self.lower_rise.min())
+        before = [top - FAR, top - disc, top - CORTEX, top + CORTEX, bottom - CORTEX, bottom + CORTEX]
+        moves = [least, least, fall, fall, -rise, -rise]
+        after = [knot + move for knot, move in zip(before, moves, strict=True)]
+        after[3] = np.minimum(after[3], after[4] - 0.2)
+        return [*before, bottom + disc, bottom + FAR], [*after, bottom + disc, bottom + FAR]
+
+    def _spread(self, y: np.ndarray) -> np.ndarray:
+        half_height = np.ptp(self._frame(self.outline)[:, 1]) / 2
+        return 1 + self.bulge * np.clip(1.25 - np.abs(y) / half_height, 0, 0.5) * 2
+
+    def _widen(self, x: np.ndarray, spread: np.ndarray, inverse: bool) -> np.ndarray:
+        half = np.ptp(self._frame(self.outline)[:, 0]) / 2
+        before, after = [0, half, 2 * half, FAR], [0, half * spread, 2 * half, FAR]
+        return np.sign(x) * _interpolate(np.abs(x), *((after, before) if inverse else (before, after)))
+
+    def moved(self, points: np.ndarray) -> np.ndarray:
+        """Where slab points go."""
+        x, y = np.moveaxis(self._frame(points), -1, 0)
+        warped = self._widen(x, self._spread(y), False), _interpolate(y, *self._knots(x, 1.0))
+        return self._frame.inverse()(np.stack(warped, axis=-1))
+
+    def sources(
+        self, points: np.ndarray, strength: float | np.ndarray = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where slab points came from, and the HU that squeezed bone gains there."""
+        wide, depth = np.moveaxis(self._frame(points), -1, 0)
+        x, y = wide, depth
+        for _ in range(2 if self.bulge else 1):
+            before, after = self._knots(x, strength)
+            y = _interpolate(depth, after, before)
+            x = self._widen(wide, self._spread(y), True)
+        half_depth = np.ptp(self._frame(self.outline)[:, 0]) / 2
+        marrow = np.clip(
+            np.minimum(np.minimum(y - before[2], before[5] - y), half_depth - np.abs(x)) / 3, 0, 1
+        )
+        return self._frame.inverse()(np.stack([x, y], axis=-1)), self.sclerosis_hu * marrow * strength
+
+    def on_slab(self, pixels: np.ndarray) -> np.ndarray:
+        sources, gain = self.sources(pixel_grid(pixels.shape))
+        return sample(pixels, sources, AIR_HU) + gain.astype(np.float32)
+
+    def on_volume(self, volume: Volume, midplane: Midplane) -> Volume:
+        """The same warp in 3D, in the body's own plane, fading out toward its sides."""
+        centre = self.outline.mean(axis=0)
+        origin = midplane.to_lps(centre)
+        axes = midplane.to_lps(centre + np.eye(2)) - origin
+        to_plane, across = np.linalg.pinv(axes), midplane.across[round(centre[1])]
+        half_width = 0.65 * np.linalg.norm(body_axis(self.outline[CORNERS])) * PIXEL_MM
+        in_frame = pixel_grid(volume.voxels.shape[1:]) @ np.stack([volume.column_step, volume.row_step])
+        voxels = np.empty_like(volume.voxels)
+        for i, first in enumerate(volume.origins):
+            offsets = first + in_frame - origin
+            strength = np.clip(1.5 - np.abs(offsets @ across) / half_width, 0, 1)
+            points = centre + offsets @ to_plane
+            sources, gain = self.sources(points, strength)
+            voxels[i] = volume.sample(origin + offsets + (sources - points) @ axes) + gain
+        return replace(volume, voxels=voxels)
+
+
+def _interpolate(values: np.ndarray, knots: list, targets: list) -> np.ndarray:
+    """Piecewise-linear interpolation in which each value has knots of its own."""
+    result = targets[0] + np.zeros_like(values, float)
+    for start, end, low, high in zip(knots, knots[1:], targets, targets[1:], strict=False):
+        result += (high - low) * np.clip((values - start) / np.maximum(end - start, 1e-6), 0, 1)
+    return result

@@ -1,0 +1,94 @@
+"""The 2D pictures of an annotated scan that the models learn from. They are cut once; the scan is then let go."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from spinemetry.imaging.volume import AIR_HU, Volume
+from spinemetry.localisation.annotations import Annotation
+from spinemetry.localisation.slab import Midplane, Slab, cut_slab, slab_layers
+from spinemetry.localisation.track import UP, Track, midplane_along, unit
+from spinemetry.localisation.tracking import AXIAL_PIXEL_MM, axial_slices
+from spinemetry.training.ct.rendering import render_slab
+
+END_MARGIN_MM = 12.0
+"""This far beyond the first and last annotated centres, a scan is still known to hold no other."""
+SACRUM_LENGTH_MM = 110.0
+
+
+@dataclass(frozen=True, eq=False)
+class SlabView:
+    pixels: np.ndarray
+    outlines: np.ndarray
+    """(bodies, 33, 2), head to foot. There are none on a picture of something else than a spine."""
+    levels: tuple[str, ...]
+    exact: np.ndarray
+    """Whether each outline lies on the cortex. The others only say where a body is."""
+
+
+@dataclass(frozen=True, eq=False)
+class AxialView:
+    slices: np.ndarray
+    centres: np.ndarray
+    """For each slice, the (column, row) of the body's centre, or NaN where the slice holds no spine."""
+    backward: np.ndarray
+    known: np.ndarray
+    """The indices of the slices that the annotation speaks for."""
+
+
+def slab_view(
+    volume: Volume, annotation: Annotation, random: np.random.Generator | None = None, from_mask: bool = False
+) -> SlabView:
+    """The slab along the annotation or, with `random`, along a midplane as far off as a found one may be."""
+    track = Track.through(annotation.outlines_lps)
+    if random is not None:
+        sideways = np.cross(track.backward, UP)
+        wobble = random.normal(0, 0.6, (2, len(sideways), 1)) + random.normal(0, 0.8, (2, 1, 1))
+        track = Track(
+            track.centres + wobble[0] * sideways, unit(track.backward + 0.06 * wobble[1] * sideways)
+        )
+    midplane = midplane_along(track, volume)
+    slab = _rendered(volume, midplane, random) if from_mask and random else cut_slab(volume, midplane)
+    exact = np.array([flaw is None for flaw in annotation.flaws])
+    exact &= ~np.isin(annotation.levels, ["C1", "C2", "S1"])
+    return SlabView(slab.pixels, midplane.to_slab(annotation.outlines_lps), annotation.levels, exact)
+
+
+def _rendered(mask: Volume, midplane: Midplane, random: np.random.Generator) -> Slab:
+    labels = mask.sample(slab_layers(midplane), outside=-1, order=0)
+    blank = Slab(np.where(labels[len(labels) // 2] < 0, AIR_HU, 0), midplane)
+    return render_slab(labels > 0, blank, random)
+
+
+def decoy_view(volume: Volume, annotation: Annotation | None, random: np.random.Generator) -> SlabView:
+    """A slab with no body on it: through a limb's bone, or beside the spine through ribs and pelvis."""
+    if annotation is None:
+        slices, origins = axial_slices(volume)
+        densest = [np.unravel_index(ndimage.gaussian_filter(s, 3).argmax(), s.shape) for s in slices]
+        centres = origins + AXIAL_PIXEL_MM * np.array(densest)[:, ::-1] @ np.eye(2, 3)
+        angle = random.uniform(0, 2 * np.pi)
+        track = Track(centres, np.tile([np.cos(angle), np.sin(angle), 0], (len(centres), 1)))
+    else:
+        track = Track.through(annotation.outlines_lps)
+        track = replace(
+            track, centres=track.centres + np.array([random.choice([-1, 1]) * random.uniform(40, 80), 0, 0])
+        )
+    pixels = cut_slab(volume, midplane_along(track, volume)).pixels
+    return SlabView(pixels, np.empty((0, 33, 2)), (), np.empty(0, bool))
+
+
+def axial_view(volume: Volume, annotation: Annotation | None) -> AxialView:
+    slices, origins = axial_slices(volume)
+    slices, heights = slices.astype(np.int16), origins[:, 2]
+    if annotation is None:
+        nowhere = np.full((len(slices), 2), np.nan)
+        return AxialView(slices, nowhere, nowhere, np.arange(len(slices)))
+    marked = Track.through(annotation.outlines_lps)
+    top, bottom = marked.centres[0, 2], marked.centres[-1, 2]
+    track = marked.at(heights)
+    spine = (heights < top + END_MARGIN_MM / 2) & (heights > bottom - END_MARGIN_MM / 2)
+    beyond = (heights < bottom - SACRUM_LENGTH_MM / 3) & (annotation.levels[-1] == "S1")
+    beyond |= (heights > top + 3 * END_MARGIN_MM) & (annotation.levels[0] == "C2")
+    centres = np.where(spine[:, None], (track.centres - origins)[:, :2] / AXIAL_PIXEL_MM, np.nan)
+    return AxialView(slices, centres, track.backward[:, :2], np.flatnonzero(spine | beyond))
