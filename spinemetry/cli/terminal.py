@@ -21,7 +21,7 @@ def complain(line: str) -> None:
 
 
 class TerminalProgress:
-    """A `Progress`: a bar on a terminal that has tqdm, and elsewhere a line like "Training: 40%" now and then."""
+    """A `Progress`: a bar on a terminal that has tqdm, else a line like "Training: 40%" now and then."""
 
     def __init__(self) -> None:
         self._bar: Any = None

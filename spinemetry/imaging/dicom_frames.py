@@ -1,9 +1,11 @@
 """DICOM headers to frames: one picture each, with its place in the patient and its rescale."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -57,9 +59,13 @@ class NotDicom(Exception):
 @contextmanager
 def quietly() -> Iterator[None]:
     """pydicom warns of every value that breaks the standard, and quotes it, names included."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+    logger = logging.getLogger("pydicom")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = disabled
 
 
 def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG) -> Dataset:
@@ -102,14 +108,16 @@ def _frames_in(file: File, headers: dict[tuple, Header]) -> list[Frame]:
     header = _shared_header(dataset, headers)
     if header["Rows"] is None:
         kind = header["SOPClassUID"] or dataset.file_meta.get("MediaStorageSOPClassUID")  # type: ignore[attr-defined]
-        if not kind or "Image Storage" in kind.name:
+        if not kind or "Image Storage" in kind.name or not dataset.get("SeriesInstanceUID"):
             raise EOFError
         return []
     count, frame_bytes = int(header["NumberOfFrames"] or 1), 2 * header["Rows"] * header["Columns"]
-    check_voxels(file.name, (count, header["Rows"], header["Columns"]))
+    check_voxels(file, (count, header["Rows"], header["Columns"]))
 
     offset = None
     syntax = dataset.file_meta.get("TransferSyntaxUID")  # type: ignore[attr-defined]
+    if not element and syntax != uid.DeflatedExplicitVRLittleEndian:
+        raise EOFError
     implicit, little_endian = dataset.original_encoding
     if (syntax in _UNCOMPRESSED or (syntax is None and little_endian)) and header["BitsAllocated"] == 16:
         offset = start + (12 if element[4:6] in (b"OW", b"OB") and not implicit else 8)
@@ -126,6 +134,11 @@ def _frames_in(file: File, headers: dict[tuple, Header]) -> list[Frame]:
         )
         for index in range(count)
     ]
+
+
+def frame_from_query(match: Dataset) -> Frame:
+    """An image that a PACS has described, and whose pixels can't be read."""
+    return _frame(Path(), 0, _shared_header(match, {}), None, match, [])
 
 
 def _shared_header(dataset: Dataset, headers: dict[tuple, Header]) -> Header:

@@ -144,14 +144,13 @@ def suitability(header: Header, slice_mm: float, length_mm: float) -> tuple[bool
 
 
 def best_stack(stacks: Sequence[Stack]) -> Stack:
-    axial_mm = max(
-        (s.extent[2] for s in stacks if s.is_axial and s.header["Modality"] == "CT"), default=np.inf
-    )
+    def rank(stack: Stack, length_mm: float) -> tuple:
+        narrowness = np.interp(stack.extent[:2].min(), [0, 250], [0.5, 1])  # a small field may miss the spine
+        slice_mm = max(stack.step_mm, stack.frames[0].thickness or 0)
+        return suitability(stack.header, slice_mm, float(length_mm * narrowness))
 
-    def rank(stack: Stack) -> tuple:
-        # A reformat is padded beyond the scan that it was made from, and a narrow field may miss the spine.
-        length = stack.extent[2] if stack.is_axial else 0.75 * min(stack.extent[2], axial_mm)
-        length *= np.interp(stack.extent[:2].min(), [0, 250], [0.5, 1])
-        return suitability(stack.header, max(stack.step_mm, stack.frames[0].thickness or 0), length)
-
-    return max(stacks, key=rank)
+    ranks = {stack: rank(stack, stack.extent[2]) for stack in stacks if stack.is_axial}
+    # A reformat is padded beyond the scan that it was made from.
+    scanned_mm = max(ranks, key=ranks.__getitem__).extent[2] if ranks else np.inf
+    ranks |= {s: rank(s, 0.75 * min(s.extent[2], scanned_mm)) for s in stacks if not s.is_axial}
+    return max(ranks, key=ranks.__getitem__)

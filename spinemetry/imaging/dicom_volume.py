@@ -41,7 +41,7 @@ def read_dicom(files: Sequence[File], source: object, progress: Progress = silen
     stack = Stack(kept, chosen.left_out)
     notes = _notes(stack, len(stacks), damaged + undecodable)
     return DicomVolume(
-        Volume(voxels, stack.origins, stack.steps[0], stack.steps[1], _info(stack, notes)), kept
+        Volume(voxels, stack.origins, stack.steps[0], stack.steps[1], _info(kept[0], notes)), kept
     )
 
 
@@ -57,7 +57,8 @@ def _read_voxels(
     for place in sorted(range(len(frames)), key=lambda place: frames[place].index):
         places[frames[place].file].append(place)
 
-    read, undecodable = [], []
+    read: list[int] = []
+    undecodable = []
     for file, own in places.items():
         steps = read_pixels([frames[place] for place in own], [voxels[place] for place in own])
         for place in own:
@@ -86,7 +87,8 @@ def _no_stack(source: object, frames: list[Frame], damaged: list[File], files: i
     if any("CT Image" in getattr(f.header["SOPClassUID"], "name", "CT Image") for f in unplaced):
         return InputError(f"{source}: the slices have no position, orientation or pixel spacing")
     kinds = ", ".join(sorted({str(frame.header["Modality"]) for frame in frames}))
-    return NotAVolume(source, f"It holds only single images ({kinds}), not a series of CT slices.")
+    reason = f"It holds only single images ({kinds}), not a series of CT slices."
+    return NotAVolume(source, reason, _info(frames[0], ()))
 
 
 def _listed(files: Sequence[File], most: int = 20) -> str:
@@ -121,9 +123,9 @@ def _notes(stack: Stack, choices: int, damaged: list[File]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _info(stack: Stack, notes: tuple[str, ...]) -> ScanInfo:
+def _info(frame: Frame, notes: tuple[str, ...]) -> ScanInfo:
     def text(keyword: str) -> str | None:
-        return str(stack.header[keyword] or "").strip() or None
+        return str(frame.header[keyword] or "").strip() or None
 
     agent = text("ContrastBolusAgent")
     return ScanInfo(
@@ -132,8 +134,8 @@ def _info(stack: Stack, notes: tuple[str, ...]) -> ScanInfo:
         accession_number=text("AccessionNumber"),
         study_uid=text("StudyInstanceUID"),
         series_uid=text("SeriesInstanceUID"),
-        kvp=float(stack.header["KVP"]) if isinstance(stack.header["KVP"], float) else None,
+        kvp=float(frame.header["KVP"]) if isinstance(frame.header["KVP"], float) else None,
         contrast=None if agent is None else agent.upper() not in ("NO", "NONE", "N"),
-        slice_thickness_mm=stack.frames[0].thickness,
+        slice_thickness_mm=frame.thickness,
         notes=notes,
     )

@@ -3,7 +3,10 @@
 import io
 import os
 import re
+import shutil
+import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +30,9 @@ class Member:
     @property
     def name(self) -> str:
         return PurePosixPath(self.info.filename).name
+
+    def __str__(self) -> str:
+        return f"{self.archive.filename}/{self.info.filename}"
 
 
 File = Path | Member
@@ -112,6 +118,25 @@ def files_of(path: Path) -> Iterator[list[File]]:
             yield list(members)
     else:
         yield [path]
+
+
+@contextmanager
+def on_disk(file: File, source: object) -> Iterator[Path]:
+    """For libraries that want a path. A zip's member is unpacked under a name of our own, never its own."""
+    if isinstance(file, Path):
+        yield file
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "image" + re.sub(r"[^.a-z]", "", "".join(Path(file.name.lower()).suffixes[-2:])))
+        try:
+            with open_file(file) as packed, path.open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+            raise InputError(f"{source}: damaged in the zip") from error
+        try:
+            yield path
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), str(source))) from error
 
 
 def check_present(path: Path) -> None:

@@ -4,7 +4,11 @@ import gzip
 import math
 import os
 import re
+import shutil
+import tempfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,19 +26,30 @@ def read_image(path: Path) -> sitk.Image:
     check_present(path)
     os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "ON")
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     warned = sitk.ProcessObject.GetGlobalWarningDisplay()
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
-        reader.ReadImageInformation()
-        check_voxels(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
-        if reader.HasMetaDataKey("vox_offset"):
-            _check_nifti_is_whole(path, reader)
-        return reader.Execute()
+        with _away_from_namesake(path) as alone:
+            reader.SetFileName(str(alone))
+            reader.ReadImageInformation()
+            check_voxels(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+            if reader.HasMetaDataKey("vox_offset"):
+                _check_nifti_is_whole(path, reader)
+            return reader.Execute()
     except (RuntimeError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: damaged, cut short, or not an image of the kind its name says") from error
     finally:
         sitk.ProcessObject.SetGlobalWarningDisplay(warned)
+
+
+@contextmanager
+def _away_from_namesake(path: Path) -> Iterator[Path]:
+    """Asked for x.nii.gz, ITK takes the voxels from x.nii if that exists."""
+    if path.suffix.lower() == ".gz" and path.with_suffix("").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(shutil.copy(path, folder))
+    else:
+        yield path
 
 
 def _check_nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> None:
@@ -68,8 +83,22 @@ def stack_of(image: sitk.Image, voxels: np.ndarray, source: object) -> Volume:
     return Volume(voxels, origin + np.arange(len(voxels))[:, None] * frame_step, row_step, column_step)
 
 
+def image_of(volume: Volume) -> sitk.Image:
+    """A volume whose frames are evenly spaced, as a SimpleITK image."""
+    frame_steps = np.diff(volume.origins, axis=0)
+    if not np.allclose(frame_steps, frame_steps[0], atol=1e-3):
+        raise ValueError("The frames are unevenly spaced")
+    steps = np.stack([volume.column_step, volume.row_step, frame_steps.mean(axis=0)], axis=1)
+    spacing = np.linalg.norm(steps, axis=0)
+    image = sitk.GetImageFromArray(volume.voxels)
+    image.SetOrigin(volume.origins[0].tolist())
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((steps / spacing).ravel().tolist())
+    return image
+
+
 def _sheared_sform(image: sitk.Image) -> np.ndarray | None:
-    """A tilted gantry's NIfTI has slanted axes, which ITK squares up. This is its true index-to-LPS matrix."""
+    """A tilted gantry's NIfTI has slanted axes, which ITK squares up. This is its true index to LPS."""
     if not image.HasMetaDataKey("sform_code") or image.GetMetaData("sform_code") == "0":
         return None
     sform = np.array([re.split(r"\s+", image.GetMetaData(f"srow_{axis}").strip()) for axis in "xyz"], float)

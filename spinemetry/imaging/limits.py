@@ -23,6 +23,5 @@ def check_files(source: object, count: int) -> None:
 
 def check_unpacked(source: object, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{source}: too large: {size / 1e9:,.1f} GB unpacked, and the limit is {MAX_UNPACKED_BYTES / 1e9:g} GB"
-        )
+        limit = f"{MAX_UNPACKED_BYTES / 1e9:g} GB"
+        raise InputError(f"{source}: too large: {size / 1e9:,.1f} GB unpacked, and the limit is {limit}")

@@ -25,15 +25,15 @@ _COCCYX = 27
 _TOTALSEGMENTATOR = {51 - label: label for label in range(1, 25)} | {26: LABELS["S1"]}
 """Version 2's numbers, from C1 = 50 to L5 = 27, and their VerSe labels."""
 _TOTALSEGMENTATOR_1 = {42 - label: label for label in range(1, 25)}
-_FILLER = re.compile(r"vertebra[el]?|body|bone|segment|seg|mask|label|[^a-z0-9]")
+_FILLER = re.compile(r"vertebra[el]?|body|bone|segment|seg|mask|label")
 
 
 def label_of(name: str) -> int | None:
     """The VerSe label of a segment called "L1", "vertebrae_T12", "Th7 vertebra" or the like."""
-    word = _FILLER.sub("", name.lower())
+    word = re.sub(r"[\W_]+", " ", _FILLER.sub("", name.lower())).strip()
     if word == "sacrum":
         return LABELS["S1"]
-    match = re.fullmatch(r"(c|th?|d|l|s)0?(\d+)", word)
+    match = re.fullmatch(r"(c|th?|d|l|s) ?0?(\d+)", word)
     return LABELS.get(match[1][0].replace("d", "t").upper() + match[2]) if match else None
 
 
@@ -96,7 +96,9 @@ def _from_image(image: "sitk.Image", names: Mapping[tuple[int, int], str], sourc
 
 def _segment_names(image: "sitk.Image") -> dict[tuple[int, int], str]:
     """From the header of a .seg.nrrd. Before Slicer 4.11, each segment had a layer to itself."""
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
+    fields = {
+        key: str(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.startswith("Segment")
+    }
     names = {}
     for key, name in fields.items():
         if match := re.fullmatch(r"(Segment(\d+))_Name", key):
@@ -176,7 +178,7 @@ def _parts(mask: Volume) -> dict[int, tuple[np.ndarray, float]]:
 def _lines_up(
     parts: Mapping[int, tuple[np.ndarray, float]], labels: Mapping[int, int], share: float = 1
 ) -> bool:
-    """Whether the parts are no larger than their vertebrae, and this share of them lie just below the last."""
+    """Whether no part is too large for its vertebra, and this share of them lie just below the last."""
     spine = sorted((_HEAD_TO_FOOT.index(labels[v]), labels[v], *parts[v]) for v in parts if v in labels)
     if any(ml > (50 if label <= LABELS["C7"] else 200) for _, label, _, ml in spine if label != LABELS["S1"]):
         return False
@@ -184,4 +186,4 @@ def _lines_up(
         above[2] > below[2] and np.linalg.norm(above - below) < 70 * (lower - upper)
         for (upper, _, above, _), (lower, _, below, _) in pairwise(spine)
     ]
-    return sum(follows) >= share * len(follows)
+    return bool(sum(follows) >= share * len(follows))

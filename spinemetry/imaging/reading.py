@@ -1,16 +1,12 @@
 """Any CT that a user has, as a `Volume`. SimpleITK and pydicom load only for the inputs that need them."""
 
 import os
-import shutil
-import tempfile
-import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spinemetry.errors import InputError
-from spinemetry.imaging.files import File, check_present, files_of, is_volume_file, open_file
+from spinemetry.imaging.files import File, check_present, files_of, is_volume_file, on_disk
 from spinemetry.imaging.hounsfield import as_hu
 from spinemetry.imaging.volume import ScanInfo, Volume
 from spinemetry.progress import Progress, silent
@@ -22,9 +18,9 @@ if TYPE_CHECKING:
 class NotAVolume(InputError):
     """The input is sound, but is a film, a scout or a colour picture."""
 
-    def __init__(self, source: object, reason: str) -> None:
+    def __init__(self, source: object, reason: str, info: ScanInfo | None = None) -> None:
         super().__init__(source, reason)
-        self.source, self.reason = source, reason
+        self.source, self.reason, self.info = source, reason, info or ScanInfo()
 
     def __str__(self) -> str:
         return f"{self.source}: {self.reason}"
@@ -54,22 +50,11 @@ def read_volume(
 
 
 def read_volume_file(file: File, source: object) -> Volume:
-    """A NIfTI, NRRD or MetaImage file. One in a zip is unpacked under a name of our own."""
+    """A NIfTI, NRRD or MetaImage file."""
     from spinemetry.imaging.image_files import read_image
 
-    if isinstance(file, Path):
-        return _from_image(read_image(file), source)
-    with tempfile.TemporaryDirectory() as folder:
-        suffix = ".nii.gz" if file.name.lower().endswith(".gz") else Path(file.name).suffix.lower()
-        path = Path(folder, f"image{suffix}")
-        try:
-            with open_file(file) as packed, path.open("wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
-            image = read_image(path)
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            raise InputError(f"{source}: {file.name} is damaged") from error
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), f"{source}: {file.name}")) from error
+    with on_disk(file, source) as path:
+        image = read_image(path)
     return _from_image(image, source)
 
 

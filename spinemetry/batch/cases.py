@@ -1,0 +1,94 @@
+"""A case: the files that give one result, and the name of that result's folder."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from spinemetry.imaging.files import File, walk, zip_members
+from spinemetry.imaging.limits import check_files
+
+_SUFFIX = re.compile(
+    r"\.(nii\.gz|seg\.nrrd|nii|nrrd|nhdr|mh[ad]|zip|dcm|png|jpe?g|tiff?|bmp)$", re.IGNORECASE
+)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, default=str, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the files in one folder or zip."""
+
+    container: Path
+    packed_names: str
+    """One string takes a fifth of the memory of as many short ones, and a batch may have millions."""
+
+    @classmethod
+    def of(cls, container: Path, names: Iterable[str]) -> "Part":
+        return cls(container, "\0".join(names))
+
+    @property
+    def names(self) -> list[str]:
+        return self.packed_names.split("\0") if self.packed_names else []
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str
+    """What the result and messages call it."""
+    place: str
+    """Where it lies, however it was reached. With the study, this identifies it."""
+    parts: tuple[Part, ...] = ()
+    study: str = ""
+    """A digest of the patient and the study, for DICOM."""
+    stamp: str = ""
+    """Changes whenever its images do."""
+    error: str | None = None
+    """Why it can't be run, if that is already known."""
+    identifiers: tuple[tuple[str, str], ...] = ()
+    """Fields of its `ScanInfo` that are known without reading it, so that a failure can be followed up."""
+
+    @property
+    def name(self) -> str:
+        """Its folder. The ending keeps apart inputs with the same name, and reveals nothing of a header."""
+        stem = re.sub(r"[^\w.-]+", "_", _SUFFIX.sub("", Path(self.place).name)).strip("._-")
+        return f"{stem[:60] or 'case'}-{digest(self.place, self.study)[:10]}"
+
+    @contextmanager
+    def files(self) -> Iterator[list[File]]:
+        with ExitStack() as opened:
+            files: list[File] = []
+            for part in self.parts:
+                files += opened.enter_context(files_in(part))
+                check_files(self.source, len(files))
+            yield files
+
+
+@contextmanager
+def files_in(part: Part) -> Iterator[list[File]]:
+    if not part.container.is_file():
+        yield [part.container / name for name in part.names]
+        return
+    wanted = set(part.names)
+    with zip_members(part.container) as members:
+        yield [member for member in members if member.info.filename in wanted]
+
+
+def stamp_of(files: Iterable[File]) -> str:
+    """From names, sizes and times of change, which cost nothing to read."""
+    marks: list[object] = []
+    for file in files:
+        if not isinstance(file, Path):
+            marks.append((file.info.filename, file.info.file_size, file.info.CRC))
+        elif file.is_dir():
+            listings = ((folder, names) for folder, names in walk(file) if isinstance(names, list))
+            marks.append(stamp_of(folder / name for folder, names in listings for name in names))
+        elif file.exists():
+            status = file.stat()
+            marks.append((file.name, status.st_size, status.st_mtime_ns))
+    return digest(marks)

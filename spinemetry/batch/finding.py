@@ -1,0 +1,116 @@
+"""From what the user named to cases: one for each image file or film, and one for each DICOM study."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from spinemetry.batch.cases import Case, Part, digest
+from spinemetry.batch.pool import Failure, Runner
+from spinemetry.batch.survey import Find, Listing, survey
+from spinemetry.errors import InputError
+from spinemetry.imaging.files import check_present, is_zip, walk
+from spinemetry.progress import Progress, silent
+
+_RESULT_FOLDER = re.compile(r".+-[0-9a-f]{10}")
+
+
+def find_cases(
+    inputs: Sequence[Path], films: bool, runner: Runner, progress: Progress = silent
+) -> list[Case]:
+    """Every input gives at least one case, if only a failed one that says why."""
+    cases: list[Case] = []
+    roots: dict[Listing, Path] = {}
+    for root, listing in _listings(inputs):
+        if isinstance(listing, Listing):
+            roots.setdefault(listing, root)
+        else:
+            cases.append(listing)
+
+    surveyed = {}
+    for listing, outcome in runner.map(partial(_survey, films), roots):
+        if isinstance(outcome, Failure):
+            outcome = [Find(failed_case(listing.path, outcome.naming(listing.path)))]
+        surveyed[listing] = outcome
+        progress("Finding cases", len(surveyed) / len(roots))
+
+    finds: dict[Path, list[Find]] = defaultdict(list)
+    for listing, root in roots.items():
+        finds[root] += surveyed.pop(listing)
+    for root, own in finds.items():
+        found = [find.case for find in own] if films else _joined(own)
+        if len(found) == 1 and found[0].study and not films and not Path(found[0].place).is_file():
+            found = [replace(found[0], source=str(root))]
+        kind = "radiograph" if films else "DICOM images, and no NIfTI, NRRD or MetaImage file"
+        cases += found or [failed_case(root, f"{root}: holds no {kind}")]
+    return list({case.name: case for case in cases}.values())
+
+
+def failed_case(path: Path, error: str) -> Case:
+    return Case(str(path), str(path), error=error)
+
+
+def _survey(films: bool, listing: Listing, progress: Progress) -> list[Find]:
+    return survey(listing, films, progress)
+
+
+def _listings(inputs: Iterable[Path]) -> Iterator[tuple[Path, Listing | Case]]:
+    """Each listing with the input that it came from. Files named together in one folder make one listing."""
+    named = defaultdict(list)
+    for path in dict.fromkeys(absolute(path) for path in inputs):
+        try:
+            check_present(path)
+        except InputError as error:
+            yield path, failed_case(path, str(error))
+            continue
+        if path.name.upper() == "DICOMDIR":
+            path = path.parent
+        if path.is_dir():
+            yield from ((path, listing) for listing in _listings_under(path))
+        elif is_zip(path.name):
+            yield path, Listing(path)
+        else:
+            named[path.parent].append(path.name)
+    for folder, names in named.items():
+        root = folder / names[0] if len(names) == 1 else folder
+        yield root, Listing(folder, Part.of(folder, names), named=True)
+
+
+def _listings_under(root: Path) -> Iterator[Listing | Case]:
+    for folder, names in walk(root):
+        if isinstance(names, OSError):
+            yield failed_case(folder, f"{folder}: {names.strerror}")
+        elif not (_RESULT_FOLDER.fullmatch(folder.name) and "report.html" in names):
+            yield from (Listing(folder / name) for name in names if is_zip(name))
+            loose = [name for name in names if not is_zip(name)]
+            if loose or folder == root:
+                yield Listing(folder, Part.of(folder, loose))
+
+
+def absolute(path: Path) -> Path:
+    """Without "..", but with links left as the user knows them."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _joined(finds: Iterable[Find]) -> list[Case]:
+    """Join the folders of each study. One that repeats its images is a copy, and a case of its own."""
+    groups: list[list[Find]] = []
+    latest: dict[str, list[Find]] = {}
+    for find in finds:
+        group = latest.get(find.case.study) if find.case.study else None
+        if group is None or any(find.instances & other.instances for other in group):
+            groups.append(group := [])
+            latest[find.case.study] = group
+        group.append(find)
+    return [_one_case([f.case for f in group]) for group in groups if any(f.has_images for f in group)]
+
+
+def _one_case(shares: Sequence[Case]) -> Case:
+    if len(shares) == 1:
+        return shares[0]
+    place = os.path.commonpath([share.place for share in shares])
+    parts = tuple(part for share in shares for part in share.parts)
+    return Case(place, place, parts, shares[0].study, digest([share.stamp for share in shares]))

@@ -1,0 +1,115 @@
+"""The folder of results: what is finished, what a reader has corrected, and the worklist over it all."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from spinemetry.batch.cases import Case, digest
+from spinemetry.errors import InputError
+from spinemetry.reports.result_file import FORMAT, Document, read_document, write_document, write_whole
+from spinemetry.reports.worklist import Row, row_of, worklist_csv, worst_first
+
+RESULT, FAILURE, PREVIOUS = "result.json", "failure.json", "previous-result.json"
+DICOM_FILES = ("report.dcm", "key-picture.dcm")
+
+
+def _checksum(document: Document) -> str:
+    return digest({key: value for key, value in document.items() if key != "checksum"})[:16]
+
+
+def _stored(folder: Path) -> tuple[Document, Row] | None:
+    """A folder's result, unless it has none or a damaged one."""
+    try:
+        document = read_document(folder / RESULT)
+        row = row_of(folder.name, document)
+    except InputError as error:
+        if error.__cause__ is None:  # a later release's result is neither ours to judge nor to replace
+            raise
+        return None
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return None
+    return document, replace(row, corrected=document.get("checksum") != _checksum(document))
+
+
+def finished(folder: Path, fingerprint: str, dicom: bool) -> Row | None:
+    """The row of a result that is up to date. One that a reader has changed is never redone."""
+    if (stored := _stored(folder)) is None:
+        return None
+    document, row = stored
+    if document.get("fingerprint", fingerprint) != fingerprint and row.corrected:
+        raise InputError(
+            f"{folder / RESULT}: holds a reader's corrections, but the input, model or options have changed; "
+            "move it away to have the case redone"
+        )
+    if not row.corrected and (
+        document.get("fingerprint") != fingerprint or dicom > document.get("dicom", False)
+    ):
+        return None
+    (folder / FAILURE).unlink(missing_ok=True)
+    return row
+
+
+def set_aside(folder: Path) -> None:
+    """Mark a case as unfinished without losing its last result."""
+    with suppress(FileNotFoundError):
+        (folder / RESULT).replace(folder / PREVIOUS)
+    for path in (*folder.glob(".*.partial"), *(folder / name for name in DICOM_FILES)):
+        path.unlink(missing_ok=True)
+
+
+def store(folder: Path, document: Document, files: Mapping[str, str | bytes], fingerprint: str) -> Row:
+    folder.mkdir(exist_ok=True)
+    for name, content in files.items():
+        write_whole(folder / name, content)
+    document = {**document, "fingerprint": fingerprint}
+    (folder / FAILURE).unlink(missing_ok=True)
+    write_document(folder / RESULT, {**document, "checksum": _checksum(document)})
+    return row_of(folder.name, document)
+
+
+def store_failure(out: Path, case: Case, reason: str, trace: str | None = None) -> Row:
+    (out / case.name).mkdir(exist_ok=True)
+    failure = {"format": FORMAT, "source": case.source, "verdict": "failed", "reason": reason, "trace": trace}
+    write_document(out / case.name / FAILURE, {**failure, "scan": dict(case.identifiers)})
+    return row_of(case.name, failure)
+
+
+def forget_failures(out: Path, inputs: list[Path], cases: set[str]) -> None:
+    """Drop the failures under these inputs that are no longer cases: they were mended or removed."""
+    for path in list(out.glob(f"*/{FAILURE}")):
+        if path.parent.name in cases or any(other != path for other in path.parent.iterdir()):
+            continue
+        with suppress(InputError, KeyError):
+            source = Path(read_document(path)["source"])
+            if any(source.is_relative_to(root) for root in inputs):
+                shutil.rmtree(path.parent)
+
+
+def _rows(out: Path) -> Iterator[Row]:
+    for folder in out.iterdir():
+        try:
+            stored = _stored(folder) if (folder / RESULT).is_file() else None
+            failure = read_document(folder / FAILURE) if (folder / FAILURE).is_file() else None
+        except InputError as error:
+            yield Row(folder.name, str(folder), "failed", reason=str(error))
+            continue
+        if stored and failure:  # a finding must not vanish because its scan is out of reach today
+            yield replace(stored[1], reason=f"{stored[1].reason} Not redone: {failure['reason']}".strip())
+        elif stored:
+            yield stored[1]
+        elif failure:
+            yield row_of(folder.name, failure)
+        elif (folder / RESULT).is_file():
+            yield Row(folder.name, str(folder), "failed", reason=f"{folder / RESULT}: damaged")
+
+
+def write_worklist(out: Path) -> list[Row]:
+    """List every case in the folder, whichever run made it."""
+    from spinemetry.reports.index_page import index_page
+
+    rows = worst_first(_rows(out))
+    write_whole(out / "worklist.csv", worklist_csv(rows))
+    write_whole(out / "index.html", index_page(rows))
+    return rows
