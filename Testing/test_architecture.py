@@ -14,6 +14,7 @@ LAYERS = [
     {"landmarks", "registration"},
     {"localisation"},
     {"fractures", "endplates"},
+    {"ct_model"},
     {"screening", "measuring"},
     {"reports"},
     {"batch"},
@@ -26,6 +27,7 @@ IN_SLICER = {"numpy", "scipy", "SimpleITK", "pydicom", "PIL", "highdicom"}
 EXTRAS = {
     "training/": {"sklearn", "matplotlib", "torch", "threadpoolctl"},
     "scene/": {"slicer", "qt", "ctk", "vtk"},
+    "registration/files.py": {"matplotlib"},
     "batch/pacs/": {"pynetdicom"},
     "batch/cluster.py": {"distributed"},
     "cli/terminal.py": {"tqdm"},

@@ -1,20 +1,33 @@
 """What one folder or zip holds. This reads headers, so it runs in a worker."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from spinemetry.batch.cases import Case, Part, digest, stamp_of
 from spinemetry.imaging.files import File, is_named_like_dicom, is_volume_file, is_zip, open_file, zip_members
 from spinemetry.imaging.limits import check_files
 from spinemetry.progress import Progress
 
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 FILM_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
 _SIDECARS = (".json", ".txt", ".xml", ".csv", ".html", ".pdf", ".raw", ".zraw", ".exe", ".dll")
 _NOT_FILMS = ("CT", "MR", "PT", "NM", "US", "SEG", "RTDOSE", "RTIMAGE")
-_AFTER_STUDY_UID = 0x0020000E
+_AFTER_POSITION = 0x00200033
+_HEADER_BYTES = 16_384
+# The patient's name and ID and the study's and series' UIDs: a tag, four bytes of type and length, and text.
+_IDENTIFYING = [
+    re.compile(tag + rb".{4}[^\0]*", re.DOTALL)
+    for tag in (b"\x10\0\x10\0", b"\x10\0\x20\0", b"\x20\0\x0d\0", b"\x20\0\x0e\0")
+]
+_PIXEL_DATA = b"\xe0\x7f\x10\0"
+_INSTANCE = re.compile(rb"\x08\0\x18\0.{4}([\d.]+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ def _finds(
 
     studies: dict[str, list[tuple[File, _Identity]]] = defaultdict(list)
     damaged = []
+    known: dict[tuple, _Identity] = {}
     for done, file in enumerate(files):
         progress("Finding cases", done / len(files))
         name, place = file.name.lower(), folder / file.name
@@ -85,7 +99,7 @@ def _finds(
             yield Find(case([file], place, error=f"{place}: {kind} isn't read; unpack it first"))
         elif name.endswith(_SIDECARS + FILM_SUFFIXES) and not listing.named:
             continue
-        elif (identity := _identify(file)) is None:
+        elif (identity := _identify(file, known)) is None:
             if listing.named:
                 yield Find(case([file], place))
         elif isinstance(identity, _Identity) and not films:
@@ -119,23 +133,41 @@ def _detached_data(file: File) -> list[Path]:
     return [file.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz")]
 
 
-def _identify(file: File) -> _Identity | Exception | None:
-    """Whose a DICOM file is, or why that can't be read. None for a stray file."""
+def _identify(file: File, known: dict[tuple, _Identity]) -> _Identity | Exception | None:
+    """Whose a DICOM file is, or why that can't be read. None for a stray file.
+
+    Parsing is slow, so it is skipped where the identifying elements are byte for byte those of a known file.
+    """
     from spinemetry.imaging.dicom_frames import NotDicom, quietly, read_header
 
     try:
-        with quietly(), open_file(file) as stream:
-            dataset = read_header(stream, before=_AFTER_STUDY_UID)
-            kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")  # type: ignore[attr-defined]
-            is_image = not kind or kind.is_private or "Image" in kind.name
-            if not stream.read(1) and "SeriesInstanceUID" not in dataset:  # deflated files are read whole
-                return EOFError()
-            patient = str(dataset.get("PatientID") or dataset.get("PatientName") or "").strip()
-            study = digest(patient, dataset.get("StudyInstanceUID"))
-            return _Identity(
-                study, str(dataset.get("SOPInstanceUID", "")), dataset.get("Modality", ""), is_image
-            )
+        with open_file(file) as stream:
+            start = stream.read(_HEADER_BYTES)
+            end = start.find(_PIXEL_DATA)
+            start = start[:end] if end > 0 else start
+            marks = tuple(tuple(pattern.findall(start)) for pattern in _IDENTIFYING)
+            if marks in known and (instance := _INSTANCE.search(start)):
+                return replace(known[marks], instance=instance[1].decode())
+            stream.seek(0)
+            with quietly():
+                identity = _identity_in(read_header(stream, before=_AFTER_POSITION))
+            if all(marks) and stream.tell() <= len(start):
+                known[marks] = identity
+            return identity
     except NotDicom as error:
         return error if is_named_like_dicom(file.name) else None
     except Exception as error:  # pydicom raises many kinds of error on damaged bytes
         return error
+
+
+def _identity_in(header: "Dataset") -> _Identity:
+    if "SeriesInstanceUID" not in header and "ImagePositionPatient" not in header:
+        raise EOFError
+    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    patient = str(header.get("PatientID") or header.get("PatientName") or "").strip()
+    return _Identity(
+        study=digest(patient, header.get("StudyInstanceUID")),
+        instance=str(header.get("SOPInstanceUID", "")),
+        modality=header.get("Modality", ""),
+        is_image=not kind or kind.is_private or "Image" in kind.name,
+    )

@@ -1,11 +1,10 @@
 """What `screen` and `cobb` do to one case. The heavy imports are left to the workers."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from spinemetry.batch.cases import Case, stamp_of
 from spinemetry.batch.results import DICOM_FILES
@@ -28,7 +27,7 @@ class ScreenTask:
     """The options of `spinemetry.screen`. A case without files stands for the segmentation alone."""
 
     segmentation: Path | None = None
-    method: str = "network"
+    method: Literal["network", "forest"] = "network"
     model: Path | None = None
     slab_mm: float = 5.0
     anchor: tuple[int, str] | None = None
@@ -44,9 +43,9 @@ class ScreenTask:
         return Case(str(self.segmentation), str(self.segmentation)) if self.segmentation else None
 
     def settings(self) -> object:
-        from spinemetry.screening import model_file
+        from spinemetry.ct_model import load_model
 
-        model = _content(model_file(self.method, self.model))
+        model = load_model("forest" if self.corners else self.method, self.model).versions
         extras = [_stamp(path) for path in (self.segmentation, self.corners)]
         return "screen", self.method, model, self.slab_mm, self.anchor, extras
 
@@ -117,9 +116,10 @@ class CobbTask:
         return None
 
     def settings(self) -> object:
+        from spinemetry.endplates.model import read_film_model
         from spinemetry.measuring import model_file
 
-        model = _content(model_file(self.model))
+        model = read_film_model(model_file(self.model)).provenance["version"]
         return "cobb", self.method, model, self.end_vertebrae, _stamp(self.points)
 
     def run(self, case: Case, progress: Progress) -> Output:
@@ -146,12 +146,6 @@ def _files(report: str, dicom: tuple[bytes, bytes] | None) -> dict[str, str | by
 
 def _noted(result: Any, note: str) -> Any:
     return replace(result, scan=replace(result.scan, notes=(*result.scan.notes, note)))
-
-
-def _content(model: Path) -> str:
-    """A model that was only copied or reinstalled is the same model."""
-    check_present(model)
-    return hashlib.sha256(model.read_bytes()).hexdigest()
 
 
 def _stamp(path: Path | None) -> str | None:

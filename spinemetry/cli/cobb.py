@@ -2,7 +2,7 @@
 
 import argparse
 
-from spinemetry.cli.batch_options import add_batch_options, path, positive, run_task
+from spinemetry.cli.batch_options import add_batch_options, path, run_task
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -33,16 +33,16 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     )
     group.add_argument(
         "--end-vertebrae",
-        type=positive(int),
+        type=int,
         nargs=2,
         metavar=("UPPER", "LOWER"),
-        help="measure between these two, counted from 1 at the top",
+        help="measure between these two, numbered as in the report, from 0 at the top",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     from spinemetry.batch.tasks import CobbTask
 
-    ends = arguments.end_vertebrae and (arguments.end_vertebrae[0] - 1, arguments.end_vertebrae[1] - 1)
+    ends = arguments.end_vertebrae and tuple(arguments.end_vertebrae)
     task = CobbTask(arguments.points, arguments.method, ends, arguments.model, arguments.dicom)
     return run_task(task, arguments.inputs, arguments)

@@ -28,6 +28,12 @@ _SHARED_KEYWORDS = """
     PixelPaddingValue PixelPaddingRangeLimit
 """
 _SHARED_TAGS = {keyword: Tag(keyword) for keyword in _SHARED_KEYWORDS.split()}
+_OWN_KEYWORDS = """
+    ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept InstanceNumber
+    AcquisitionNumber TemporalPositionIdentifier
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+"""
+_NEEDED_TAGS = [int(Tag(keyword)) for keyword in f"{_SHARED_KEYWORDS} {_OWN_KEYWORDS}".split()]
 
 Header = dict[str, Any]
 """The values that the files of a series have in common, by keyword. None where absent."""
@@ -68,7 +74,7 @@ def quietly() -> Iterator[None]:
         logger.disabled = disabled
 
 
-def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG) -> Dataset:
+def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG, only: list[int] | None = None) -> Dataset:
     """The elements before a tag, leaving the stream at that tag. The preamble is optional."""
     start = stream.read(132)
     if start[128:] != b"DICM" and start[:2] not in (b"\2\0", b"\x08\0", b"\0\x08"):
@@ -78,7 +84,7 @@ def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG) -> Dataset:
     def reached(tag: BaseTag, vr: str | None, length: int) -> bool:
         return int.__ge__(tag, before)  # a tag's own comparison is several times slower
 
-    return read_partial(stream, reached, force=True)  # type: ignore[arg-type]
+    return read_partial(stream, reached, force=True, specific_tags=only)  # type: ignore[arg-type]
 
 
 def read_frames(files: Sequence[File], progress: Progress) -> tuple[list[Frame], list[File]]:
@@ -103,7 +109,7 @@ def read_frames(files: Sequence[File], progress: Progress) -> tuple[list[Frame],
 
 def _frames_in(file: File, headers: dict[tuple, Header]) -> list[Frame]:
     with open_file(file) as stream:
-        dataset = read_header(stream)
+        dataset = read_header(stream, only=_NEEDED_TAGS)
         start, element = stream.tell(), stream.read(12)
     header = _shared_header(dataset, headers)
     if header["Rows"] is None:

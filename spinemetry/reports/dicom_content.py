@@ -123,8 +123,8 @@ def cobb_groups(measurement: Measurement, images: Images) -> list[Group]:
     groups = [_overall(measurement.verdict, measurement.reason or "", images)]
     for number, curve in enumerate(measurement.curves, start=1):
         comment = (
-            f"Convex to the {curve.convex_side}, from vertebra {curve.upper_vertebra + 1} to "
-            f"{curve.lower_vertebra + 1} counted from the top."
+            f"Convex to the {curve.convex_side}, from vertebra {curve.upper_vertebra} to "
+            f"{curve.lower_vertebra} counted from 0 at the top."
         )
         angle = hd.sr.Measurement(_COBB_ANGLE, round(float(curve.cobb_deg), 1), _DEGREE)
         check = _evaluation("endplate check", "accepted" if curve.accepted else "rejected")
