@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from spinemetry.endplates import channels as c
-from spinemetry.endplates.maps import Maps
+from spinemetry.endplates.maps import Guess, Maps, below
 
 VERTEBRAE = 17
 """T1 to L5."""
@@ -35,9 +35,15 @@ class Chain:
         return float(self.strengths.sum())
 
 
-def body_height(maps: Maps, centre: np.ndarray) -> float:
-    upper, lower = (maps.guess(side, centre).midpoint for side in (0, 1))
-    return max(float(np.linalg.norm(lower - upper)), 0.25 * c.PITCH)
+def endplates_around(maps: Maps, centre: np.ndarray) -> tuple[Guess, Guess]:
+    """A body's two endplates. The network is asked near each, where it can't mistake a neighbour's for it."""
+    middle = maps.guess(0, centre)
+    step = below(middle.tilt) * middle.width / 4
+    return maps.guess(0, centre - step), maps.guess(1, centre + step)
+
+
+def height_between(upper: Guess, lower: Guess) -> float:
+    return max(float(np.linalg.norm(lower.midpoint - upper.midpoint)), 0.25 * c.PITCH)
 
 
 def find_chain(maps: Maps) -> Chain:
@@ -76,8 +82,9 @@ def _candidates(maps: Maps) -> tuple[np.ndarray, np.ndarray]:
 
 def _links(maps: Maps, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair, what linking them is worth and how many steps of one vertebra that takes."""
-    pitches = PITCH_PER_HEIGHT * np.array([body_height(maps, centre) for centre in centres])
-    tilts = np.radians([np.mean([maps.guess(side, centre).tilt for side in (0, 1)]) for centre in centres])
+    bodies = [endplates_around(maps, centre) for centre in centres]
+    pitches = PITCH_PER_HEIGHT * np.array([height_between(*body) for body in bodies])
+    tilts = np.radians([(upper.tilt + lower.tilt) / 2 for upper, lower in bodies])
     spans = centres[None] - centres[:, None]
     steps = np.maximum(np.linalg.norm(spans, axis=2) / ((pitches[None] + pitches[:, None]) / 2), 0.01)
     counts = np.clip(np.round(steps), 1, 4).astype(int)

@@ -85,6 +85,15 @@ class Maps:
         )
 
 
+def along(tilt: float) -> np.ndarray:
+    """The unit vector to the right along a line of this tilt."""
+    return np.array([np.cos(np.radians(tilt)), np.sin(np.radians(tilt))])
+
+
+def below(tilt: float) -> np.ndarray:
+    return along(tilt + 90)
+
+
 def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Bilinear values at points (..., 2)."""
     rows_and_columns = points.reshape(-1, 2).T[::-1]
@@ -100,7 +109,7 @@ def read_maps(
     box: np.ndarray | None = None,
     mirror: bool = False,
 ) -> Maps:
-    """Average the networks over the film or a box (2, 2) of it, and with `mirror` over its mirror image too."""
+    """Average the networks, if any, over the film or a box (2, 2) of it, and perhaps its mirror image."""
     box = np.clip([[0, 0], film.size] if box is None else box, 0, film.size)
     extent = box[1] - box[0]
     size = np.maximum(np.round(extent * view.zoom / [film.aspect, 1]).astype(int), 2)
@@ -111,7 +120,7 @@ def read_maps(
     outputs = [network(contrast)[0] for network in networks]
     if mirror:
         outputs += [_mirrored(network(contrast[:, :, ::-1])[0]) for network in networks]
-    values = np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
+    values = np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1)) if outputs else np.empty(0)
     return Maps(view, image, values, box[0], size / extent)
 
 

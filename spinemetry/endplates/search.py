@@ -6,18 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from spinemetry.endplates import channels as c
-from spinemetry.endplates.chain import Chain, find_chain
+from spinemetry.endplates.chain import VERTEBRAE, Chain, find_chain
 from spinemetry.endplates.maps import Maps, View, read_maps
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
 from spinemetry.progress import Progress, silent
 
-HEIGHTS = (640, 960, 420, 1440, 270, 170)
-"""The heights to which a film is scaled in turn: from a whole spine, by way of a whole body, to a few vertebrae."""
-MAX_VIEW_PIXELS = 1_600_000
-ENOUGH_EVIDENCE = 8.0
-"""With this much no other view is tried."""
-LEAST_EVIDENCE = 2.5
+HEIGHTS = (520, 720, 1000, 370, 1400, 260, 180)
+"""The heights to which a film is scaled in turn, for anything from a few vertebrae to a whole body."""
+MAX_VIEW_PIXELS = 1_300_000
+ENOUGH_EVIDENCE = 9.0
+"""With this sum of the centres' strengths, no other view is tried. A clear, whole spine has about 13."""
+LEAST_EVIDENCE, LEAST_EVIDENCE_WITH_POINTS = 3.5, 1.5
+FAINTEST_SPINE, CLEAR_SPINE = 0.4, 0.62
+"""Mean strengths of a chain's centres."""
+CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
 
 
@@ -25,6 +28,19 @@ MARGIN = np.array([2.5, 4.0]) * c.PITCH
 class FoundSpine:
     maps: Maps
     chain: Chain
+
+    def doubt(self, whole: bool) -> str | None:
+        """What a person should check. `whole` is whether the result rests on every vertebra being found."""
+        strengths, levels = self.chain.strengths, self.maps.at(c.LEVEL, self.chain.centres)
+        if strengths.mean() < CLEAR_SPINE:
+            return "The spine was hard to make out."
+        if len(levels) > 4 and levels[: len(levels) // 2].mean() > levels[len(levels) // 2 :].mean():
+            return "The film may be upside down."
+        if whole and len(strengths) < VERTEBRAE - 2:
+            return f"Only {len(strengths)} of {VERTEBRAE} vertebrae were found, so a curve may be cut short."
+        if whole and strengths[1:-1].min() < CLEAR_VERTEBRA:
+            return "Part of the spine was hard to make out."
+        return None
 
 
 def find_spine(
@@ -37,17 +53,34 @@ def find_spine(
     best = None
     for n, view in enumerate(_views(film)):
         progress("Looking for the spine", n / (2 * len(HEIGHTS)))
-        maps = read_maps(film, view, networks[:1])
-        chain = find_chain(maps)
-        if len(chain.centres) > 1 and (best is None or chain.evidence > best.chain.evidence):
-            best = FoundSpine(maps, chain)
-            if chain.evidence >= ENOUGH_EVIDENCE:
-                break
-    if best is None or best.chain.evidence < LEAST_EVIDENCE / 3:
+        spine = _read(film, view, networks[:1])
+        if len(spine.chain.centres) > 1 and (best is None or spine.chain.evidence > best.chain.evidence):
+            best = spine
+        if best and best.chain.evidence >= ENOUGH_EVIDENCE:
+            break
+    if best is None:
         return None
-    progress("Looking for the spine", 1.0)
-    best = _closer(film, best, networks[:1], None, whole_height=True)
-    return _closer(film, best, networks, points, whole_height=False) if len(best.chain.centres) > 1 else None
+    if len(best.chain.centres) < VERTEBRAE:
+        view, box = _closer(film, best, None, 3 * MARGIN)
+        best = max(best, _read(film, view, networks[:1], box), key=lambda spine: spine.chain.evidence)
+    if len(best.chain.centres) < 2:
+        return None
+    view, box = _closer(film, best, points, MARGIN)
+    best = _read(film, view, networks, box, mirror=True)
+    chain = best.chain
+    least = LEAST_EVIDENCE if points is None else LEAST_EVIDENCE_WITH_POINTS
+    return best if chain.evidence >= least and chain.strengths.mean() >= FAINTEST_SPINE else None
+
+
+def _read(
+    film: Radiograph,
+    view: View,
+    networks: Sequence[Network],
+    box: np.ndarray | None = None,
+    mirror: bool = False,
+) -> FoundSpine:
+    maps = read_maps(film, view, networks, box, mirror)
+    return FoundSpine(maps, find_chain(maps))
 
 
 def _views(film: Radiograph) -> Iterator[View]:
@@ -58,19 +91,13 @@ def _views(film: Radiograph) -> Iterator[View]:
 
 
 def _closer(
-    film: Radiograph,
-    spine: FoundSpine,
-    networks: Sequence[Network],
-    points: np.ndarray | None,
-    whole_height: bool,
-) -> FoundSpine:
-    """Read again at the scale that the network knows best."""
+    film: Radiograph, spine: FoundSpine, points: np.ndarray | None, margin: np.ndarray
+) -> tuple[View, np.ndarray]:
+    """The scale that the network knows best, and a box around the spine and the points."""
     maps, chain = spine.maps, spine.chain
     level = np.clip(maps.at(c.LEVEL, chain.centres).mean(), -1, 1)
     zoom = maps.view.zoom * c.PITCH * (1 + 0.3 * level) / chain.steps.mean()  # Lumbar vertebrae are taller.
     places = maps.to_film(chain.centres)
     places = places if points is None else np.vstack([places, points])
-    margin = MARGIN * ([1.5, 3] if whole_height else 1) / zoom * [film.aspect, 1]
-    box = np.array([places.min(axis=0) - margin, places.max(axis=0) + margin])
-    maps = read_maps(film, View(zoom, maps.view.inverted), networks, box, mirror=not whole_height)
-    return FoundSpine(maps, find_chain(maps))
+    reach = margin / zoom * [film.aspect, 1]
+    return View(zoom, maps.view.inverted), np.array([places.min(axis=0) - reach, places.max(axis=0) + reach])

@@ -39,7 +39,7 @@ def read_points(path: Path, image: Source) -> np.ndarray:
 
 
 def checked_points(points: object, size: np.ndarray, name: object = "The points") -> np.ndarray:
-    """The points as an array (n, 2), if they can mark endplates on an image of this many columns and rows."""
+    """The points as an array (n, 2), if they can mark endplates on an image of this width and height."""
     try:
         array = np.array(points, float)
     except (ValueError, TypeError) as error:

@@ -51,7 +51,7 @@ class Radiograph:
         return Image.fromarray(np.ascontiguousarray(pixels, np.float32)).reduce(factor), factor
 
     def resampled(self, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """The part between two corners (2, 2) on the pixels' outer edges, with values stretched over 0 to 1."""
+        """The part between two corners (2, 2) on the pixels' outer edges, stretched to run from 0 to 1."""
         picture, factor = self._reduced
         left, top, right, bottom = box.ravel() / factor
         pixels = np.asarray(picture.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom)))

@@ -88,7 +88,7 @@ def register(
     centre = fixed.centre_of_mass
     rough = Comparison(fixed, moving, measure, MAX_SAMPLES // 8)
     long_steps = Descent(
-        first_step=max(fixed.pixels.shape) / 50, relaxation=0.7, least_step=0.2, max_iterations=150
+        first_step=max(fixed.pixels.shape) / 50, relaxation=0.9, least_step=0.2, max_iterations=200
     )
     starts = (shifting(centre, shift) for shift in (moving.centre_of_mass - centre, np.zeros_like(centre)))
     ends = [rough.improve(start, kind, long_steps) for start in starts]

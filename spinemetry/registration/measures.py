@@ -20,9 +20,9 @@ def brightness(image: np.ndarray) -> np.ndarray:
 
 
 def edgeness(image: np.ndarray, sigma: float, spacing: np.ndarray | None = None) -> np.ndarray:
-    """Membership of "on an edge": the gradient's magnitude at scale sigma, from 0 to 1."""
+    """Membership of "on an edge": the gradient's magnitude at sigma of the finest pixels, from 0 to 1."""
     image = brightness(image)
-    steps = np.ones(image.ndim) if spacing is None else spacing
+    steps = np.ones(image.ndim) if spacing is None else spacing / spacing.min()
     slopes = (
         ndimage.gaussian_filter(image, sigma / steps, order=order, mode="nearest") / step
         for order, step in zip(np.eye(image.ndim, dtype=int), steps, strict=True)

@@ -31,7 +31,7 @@ class Transform:
         return (points - self.centre) @ self.matrix.T + self.centre + self.translation
 
     def stepped(self, parameters: np.ndarray, pixel: float, radius: float) -> "Transform":
-        """Add a translation, a rotation and perhaps a scaling, each in pixels moved at `radius` from the centre."""
+        """Add a translation, a rotation and perhaps a scaling, each in pixels moved at this radius."""
         shift, turn, growth = np.split(parameters * pixel, np.cumsum([len(self.centre), len(self.rotation)]))
         scale = self.scale * float(np.exp(growth.sum() / radius))
         return Transform(self.centre, self.translation + shift, self.rotation + turn / radius, scale)

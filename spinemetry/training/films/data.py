@@ -1,6 +1,7 @@
 """Films whose vertebrae have labelled corners."""
 
 import csv
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,29 @@ class LabelledFilm:
     fold: int
     ends: np.ndarray
     """(vertebrae from head to foot, upper and lower, left and right, x and y), in pixels."""
+
+    @property
+    def tilts(self) -> np.ndarray:
+        """(vertebrae, upper and lower), in degrees."""
+        spans = self.ends[:, :, 1] - self.ends[:, :, 0]
+        return np.degrees(np.arctan2(spans[..., 1], spans[..., 0]))
+
+    @property
+    def largest_cobb(self) -> float:
+        """The greatest difference in tilt between an upper endplate and the lower one of a vertebra below."""
+        return float(np.triu(np.abs(self.tilts[:, :1] - self.tilts[:, 1]), 1).max())
+
+    @property
+    def seed(self) -> int:
+        return zlib.crc32(self.path.name.encode())
+
+
+def rough_clicks(film: LabelledFilm) -> np.ndarray:
+    """Simulated clicks: each endplate's midpoint, off by up to 10% of its width along it and 4% across."""
+    ends = film.ends.reshape(-1, 2, 2)
+    spans = ends[:, 1] - ends[:, 0]
+    along, across = np.random.default_rng(film.seed).uniform(-1, 1, (2, len(ends), 1))
+    return ends.mean(axis=1) + 0.1 * along * spans + 0.04 * across * spans[:, ::-1] * [-1, 1]
 
 
 def read_films(data: Path) -> list[LabelledFilm]:

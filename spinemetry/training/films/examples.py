@@ -57,7 +57,7 @@ class Examples:
         return _crops(image, targets, centres)
 
     def _other_crops(self, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
-        """No frontal spine, or one that the search should meet again in another polarity or at another scale."""
+        """No frontal spine, or one that the search will meet again in another polarity or scale."""
         kind = random.choice(["other", "inverted", "small", "sideways"], p=[0.4, 0.4, 0.1, 0.1])
         if kind == "other" and self.others:
             picture = self.others[random.integers(len(self.others))]

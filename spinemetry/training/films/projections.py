@@ -1,9 +1,15 @@
 """Simulated radiographs, made by adding up a CT along one direction."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
+from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import Volume
+from spinemetry.progress import Progress, silent
+from spinemetry.training.films.data import read_rows
 
 FROM_THE_SIDE, FROM_THE_FRONT = 0, 1
 
@@ -19,3 +25,24 @@ def project(volume: Volume, direction: int, pixel_mm: float = 0.8) -> Image.Imag
     size = np.array(total.shape[::-1]) * np.linalg.norm(steps[[across, up]], axis=1) / pixel_mm
     picture = Image.fromarray(np.ascontiguousarray(total / total.max()))
     return picture.resize((round(size[0]), round(size[1])), Image.Resampling.BICUBIC)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    scan: str
+    fold: int
+    lateral: Image.Image
+    frontal: Image.Image
+
+
+def read_projections(data: Path, progress: Progress = silent) -> list[Projection]:
+    """Both views of each CT in `data/scans.csv` that may be trained on. Without that table there are none."""
+    table = data / "scans.csv"
+    rows = [row for row in read_rows(table) if row["ct"] and row["use"] == "train"] if table.exists() else []
+    projections = []
+    for n, row in enumerate(rows):
+        progress("Projecting CT scans", n / len(rows))
+        volume = read_volume(data / row["ct"])
+        views = project(volume, FROM_THE_SIDE), project(volume, FROM_THE_FRONT)
+        projections.append(Projection(row["scan"], int(row["fold"]), *views))
+    return projections

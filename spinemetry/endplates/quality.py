@@ -1,0 +1,46 @@
+"""The check of a registered line: its features, and the support vector classifier that judges them."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from spinemetry.landmarks.storage import Arrays
+from spinemetry.registration.measures import edgeness, fuzzy_jaccard
+
+THESIS_FEATURES = ("FJIG", "MeanG", "RangeG", "StDevG")
+
+
+def thesis_features(region: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """The overlap of a region's edges with the registered line model, and their strength under its crest."""
+    edges = edgeness(region, sigma=1.0)
+    under = edges[line >= 0.9 * line.max()]
+    return np.array([fuzzy_jaccard(edges, line), under.mean(), np.ptp(under), under.std()])
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A support vector classifier with a radial kernel, on features scaled to [-1, 1]."""
+
+    low: np.ndarray
+    high: np.ndarray
+    vectors: np.ndarray
+    weights: np.ndarray
+    gamma: float
+    offset: float
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """A score for each row of features. From 0 up, the line is accepted."""
+        gaps = scaled(features, self.low, self.high)[..., None, :] - self.vectors
+        return np.exp(-self.gamma * (gaps**2).sum(axis=-1)) @ self.weights + self.offset
+
+    def to_arrays(self) -> Arrays:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Classifier":
+        return cls(*(arrays[field.name][()] for field in fields(cls)))
+
+
+def scaled(features: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Values beyond those seen in training count as the nearest seen, since the kernel forgets far points."""
+    return np.clip(2 * (features - low) / np.maximum(high - low, 1e-9) - 1, -1, 1)

@@ -1,0 +1,94 @@
+"""Where each endplate's registration begins: at a found vertebra, or at a user's point."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spinemetry.endplates.chain import PITCH_PER_HEIGHT, Chain, endplates_around, height_between
+from spinemetry.endplates.maps import Guess, Maps, below
+from spinemetry.endplates.search import FoundSpine
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    vertebra: int
+    side: int
+    """0 for upper, 1 for lower."""
+    point: np.ndarray
+    """Roughly the endplate's middle, in the pixels of the maps."""
+    normal: float
+    """The tilt of a line square to the spline through all the points."""
+    neighbours: float
+    """The same for the spline through the found vertebrae, which is the better when points are few."""
+
+
+def spline_normals(points: np.ndarray, stiffness: float) -> np.ndarray:
+    """Tilts square to a smoothing spline x(y) through the points. `stiffness` is a length in pixels.
+
+    The spline is the discrete one, on a grid of a quarter of that length, so any two points are enough.
+    """
+    x, y = points.T
+    step = stiffness / 4
+    grid = np.arange(y.min() - step, y.max() + 2 * step, step)
+    shares = np.maximum(1 - np.abs(y[:, None] - grid) / step, 0)
+    slopes, bends = (np.diff(np.eye(len(grid)), order, axis=0) for order in (1, 2))
+    curve = np.linalg.solve(shares.T @ shares + 64 * bends.T @ bends + 1e-4 * slopes.T @ slopes, shares.T @ x)
+    return -np.degrees(np.arctan(np.interp(y, grid, np.gradient(curve, step))))
+
+
+def starts_for(spine: FoundSpine, points: np.ndarray | None = None) -> list[Start]:
+    """A start for each of the points (n, 2) on the film or, without any, for each endplate of the spine."""
+    if points is None:
+        return starts_on_chain(spine.maps, spine.chain)
+    return starts_at_points(spine.maps, spine.chain, spine.maps.from_film(points))
+
+
+def starts_on_chain(maps: Maps, chain: Chain) -> list[Start]:
+    points = np.array(
+        [guess.midpoint for centre in chain.centres for guess in endplates_around(maps, centre)]
+    )
+    normals = _normals(maps, points)
+    return [Start(i // 2, i % 2, point, normals[i], normals[i]) for i, point in enumerate(points)]
+
+
+def starts_at_points(maps: Maps, chain: Chain, points: np.ndarray) -> list[Start]:
+    """Tell which side of which vertebra each point marks. The starts keep the points' order."""
+    guesses = [[maps.guess(side, point) for side in (0, 1)] for point in points]
+    order = np.argsort(points[:, 1], kind="stable")
+    sides = _sides(points[order], [guesses[i] for i in order])
+    normals, starts = _normals(maps, points), {}
+    found = starts_on_chain(maps, chain)
+    heights, tilts = [start.point[1] for start in found], [start.normal for start in found]
+    vertebra, last = 0, None
+    for i, side in zip(order, sides, strict=True):
+        guess = guesses[i][side]
+        inwards = below(guess.tilt) * (1 - 2 * side)
+        height = height_between(*endplates_around(maps, points[i] + inwards * guess.width / 4))
+        centre = points[i] + inwards * height / 2
+        if last is not None:
+            last_centre, last_height, last_side = last
+            steps = np.linalg.norm(centre - last_centre) / (PITCH_PER_HEIGHT * (height + last_height) / 2)
+            vertebra += max(int(steps + 0.4), int(side <= last_side))
+        neighbours = float(np.interp(points[i, 1], heights, tilts, guess.tilt, guess.tilt))
+        starts[i], last = Start(vertebra, side, points[i], normals[i], neighbours), (centre, height, side)
+    return [starts[i] for i in range(len(points))]
+
+
+def _normals(maps: Maps, points: np.ndarray) -> np.ndarray:
+    return spline_normals(points, float(np.median([maps.guess(0, point).width for point in points])) / 2)
+
+
+def _sides(points: np.ndarray, guesses: list[list[Guess]]) -> list[int]:
+    """The Viterbi path: each point takes the nearer kind of endplate, but close neighbours alternate."""
+    misses = [
+        [abs((guess.midpoint - point) @ below(guess.tilt)) / guess.width for guess in pair]
+        for point, pair in zip(points, guesses, strict=True)
+    ]
+    costs, paths = np.array(misses[0]), [[0], [1]]
+    for i in range(1, len(points)):
+        gap = abs((points[i] - points[i - 1]) @ below(guesses[i][0].tilt)) / guesses[i][0].width
+        repeat, thin_body = np.interp(gap, (0.35, 0.6), (0.3, 0)), np.interp(gap, (0.15, 0.35), (0.3, 0))
+        options = costs[:, None] + [[repeat, thin_body], [0, repeat]]
+        paths = [[*paths[before], side] for side, before in enumerate(options.argmin(axis=0))]
+        costs = options.min(axis=0) + misses[i]
+    return paths[costs.argmin()]

@@ -1,0 +1,75 @@
+"""Images in, and ITK transforms and plots out, in the coordinates that ITK and Slicer give them."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from spinemetry.errors import InputError
+from spinemetry.imaging.radiograph import LUMA, MAX_PIXELS
+from spinemetry.registration.alignment import Comparison, Grid, translation_surface
+from spinemetry.registration.transforms import Kind, Transform
+
+
+def read_pair(fixed: Path, moving: Path) -> tuple[Grid, Grid]:
+    first, second = read_grid(fixed), read_grid(moving)
+    if first.pixels.ndim != second.pixels.ndim:
+        raise InputError(f"{fixed} is {first.pixels.ndim}D, but {moving} is {second.pixels.ndim}D")
+    return first, second
+
+
+def read_grid(path: Path) -> Grid:
+    if not path.is_file():
+        raise InputError(f"{path}: {'a folder, not an image file' if path.is_dir() else 'no such file'}")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        if np.prod(reader.GetSize(), dtype=float) > MAX_PIXELS:
+            raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels")
+        image = reader.Execute()
+        if image.GetDimension() > 2 and image.GetSize()[-1] == 1:
+            image = image[..., 0]
+    except RuntimeError as error:
+        raise InputError(f"{path}: damaged, or not an image that ITK reads") from error
+    n, pixels = image.GetDimension(), sitk.GetArrayFromImage(image)
+    if n > 3 or min(image.GetSize()) < 2:
+        raise InputError(f"{path}: not a 2D or 3D image")
+    if pixels.ndim > n:
+        pixels = pixels[..., :3] @ LUMA if pixels.shape[-1] >= 3 else pixels[..., 0]
+    pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+    if pixels.min() == pixels.max():
+        raise InputError(f"{path}: every pixel is the same, so there is nothing to align")
+    steps = np.reshape(image.GetDirection(), (n, n)) * image.GetSpacing()
+    return Grid(pixels, np.array(image.GetOrigin()), steps.T[::-1])
+
+
+def write_transform(path: Path, transform: Transform, kind: Kind) -> None:
+    classes = {
+        ("rigid", 2): sitk.Euler2DTransform,
+        ("rigid", 3): sitk.VersorRigid3DTransform,
+        ("similarity", 2): sitk.Similarity2DTransform,
+        ("similarity", 3): sitk.Similarity3DTransform,
+    }
+    result = classes[kind, len(transform.centre)]()
+    result.SetCenter(transform.centre.tolist())
+    result.SetMatrix(transform.matrix.ravel().tolist())
+    result.SetTranslation(transform.translation.tolist())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        sitk.WriteTransform(result, str(path))
+    except RuntimeError as error:
+        raise InputError(f"{path}: can't be written") from error
+
+
+def plot_surface(path: Path, comparison: Comparison, around: Transform, name: str, reach: int = 10) -> None:
+    """Draw the measure over translations, as section 3.3.2 of the thesis does."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 5))
+    axes = figure.add_subplot(projection="3d")
+    x, y = np.meshgrid(*[np.arange(-reach, reach + 1)] * 2)
+    axes.plot_surface(x, y, translation_surface(comparison, around, reach), cmap="viridis")
+    axes.set(xlabel="Shift in x (pixels)", ylabel="Shift in y (pixels)", zlabel=name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=120)
