@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from spinemetry.errors import InputError
 from spinemetry.imaging.levels import LABELS, NAMES
 from spinemetry.imaging.volume import Volume
 from spinemetry.landmarks.pose import as_complex, pixel_grid, sample
@@ -14,13 +15,15 @@ from spinemetry.localisation.outline import (
     LOWER_FRONT,
     LOWER_MIDDLE,
     body_axis,
+    body_centre,
     side_normals,
     straight_outline,
 )
-from spinemetry.localisation.slab import PIXEL_MM, Midplane, slab_layers
-from spinemetry.localisation.spine import CUT_OFF, Body
+from spinemetry.localisation.slab import HALF_THICKNESS_MM, PIXEL_MM, Midplane, Slab, cut_slab, slab_layers
+from spinemetry.localisation.spine import CUT_OFF, Body, Spine
 from spinemetry.localisation.track import UP, Track, midplane_along, unit
 
+PAINT_HU = 400
 CELL_MM = 2.0
 FINE = 4
 """Outlines are traced on a grid this many times finer than the slab's."""
@@ -42,6 +45,24 @@ class _Seat:
     backward: np.ndarray
     radius: float
     whole: bool
+
+
+def spine_of_mask(mask: Volume, ct: Volume | None = None, slab_mm: float = HALF_THICKNESS_MM) -> Spine | None:
+    """The bodies of a mask on a slab of its CT or, without one, on a picture of the mask."""
+    if not (found := bodies_in_mask(mask)):
+        return None
+    midplane, bodies = found
+    if ct is None:
+        bone = mask.sample(slab_layers(midplane), outside=0, order=0) > 0
+        return Spine(
+            Slab(PAINT_HU * bone.mean(axis=0, dtype=np.float32), midplane), bodies, levels_certain=True
+        )
+    slab = cut_slab(ct, midplane, slab_mm)
+    if not ct.contains(midplane.to_lps(np.array([body_centre(body.outline) for body in bodies]))).any():
+        raise InputError(
+            "the segmentation lies outside the CT, so it is another scan's or has lost its position"
+        )
+    return Spine(slab, bodies, levels_certain=True)
 
 
 def bodies_in_mask(mask: Volume) -> tuple[Midplane, tuple[Body, ...]] | None:

@@ -19,6 +19,11 @@ class Body:
     flaw: str | None = None
     """Why the outline can't be measured, if it can't."""
 
+    @property
+    def is_screened(self) -> bool:
+        """The neck and the sacrum only help to name the levels."""
+        return self.level is None or self.level[0] in "TL"
+
 
 @dataclass(frozen=True, eq=False)
 class Spine:

@@ -65,13 +65,18 @@ class Collapse:
         axis = complex(as_complex(body_axis(self.outline[CORNERS])))
         return Pose(axis / abs(axis), complex(as_complex(self.outline.mean(axis=0)))).inverse()
 
+    @cached_property
+    def _settling(self) -> float:
+        """How far the spine above comes down."""
+        return float(self.upper_fall.min() + self.lower_rise.min())
+
     def _knots(self, x: np.ndarray, strength: float | np.ndarray) -> tuple[list, list]:
         """Depths along the axis before and after the collapse, between which the warp is linear."""
         upper, lower = (self._frame(self.outline[side]) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
         half_depth = np.ptp(upper[:, 0]) / 2
         disc = 0.1 * half_depth + 1.5 * CORTEX
         top, bottom = np.interp(x, *upper.T), np.interp(x, *lower.T)
-        least = min(self.upper_fall.min() + self.lower_rise.min(), (self.upper_fall + self.lower_rise).min())
+        least = self._settling
         within = strength * np.clip(1 - (np.abs(x) - half_depth) / 8, 0, 1)
         fall = within * np.interp(x, upper[:, 0], self.upper_fall - self.upper_fall.min()) + least
         rise = within * np.interp(x, lower[:, 0], self.lower_rise - self.lower_rise.min())
@@ -93,28 +98,29 @@ class Collapse:
     def moved(self, points: np.ndarray) -> np.ndarray:
         """Where slab points go."""
         x, y = np.moveaxis(self._frame(points), -1, 0)
-        warped = self._widen(x, self._spread(y), False), _interpolate(y, *self._knots(x, 1.0))
-        return self._frame.inverse()(np.stack(warped, axis=-1))
+        depth = _interpolate(y, *self._knots(x, 1.0))
+        return self._frame.inverse()(np.stack([self._widen(x, self._spread(depth), False), depth], axis=-1))
 
     def sources(
         self, points: np.ndarray, strength: float | np.ndarray = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Where slab points came from, and the HU that squeezed bone gains there."""
-        wide, depth = np.moveaxis(self._frame(points), -1, 0)
-        x, y = wide, depth
-        for _ in range(2 if self.bulge else 1):
-            before, after = self._knots(x, strength)
-            y = _interpolate(depth, after, before)
-            x = self._widen(wide, self._spread(y), True)
-        half_depth = np.ptp(self._frame(self.outline)[:, 0]) / 2
-        marrow = np.clip(
-            np.minimum(np.minimum(y - before[2], before[5] - y), half_depth - np.abs(x)) / 3, 0, 1
-        )
-        return self._frame.inverse()(np.stack([x, y], axis=-1)), self.sclerosis_hu * marrow * strength
+        local, gain = self._frame(points), np.zeros(points.shape[:-1], np.float32)
+        half_depth, half_height = np.ptp(self._frame(self.outline), axis=0) / 2
+        near = np.abs(local[..., 1]) < half_height + half_depth / 2
+        (wide, depth), strength = local[near].T, np.broadcast_to(strength, near.shape)[near]
+        x = self._widen(wide, self._spread(depth), True)
+        before, after = self._knots(x, strength)
+        y = _interpolate(depth, after, before)
+        marrow = np.minimum(np.minimum(y - before[2], before[5] - y), half_depth - np.abs(x))
+        gain[near] = self.sclerosis_hu * np.clip(marrow / 3, 0, 1) * strength
+        local[..., 1] -= self._settling * (local[..., 1] < 0)
+        local[near] = np.stack([x, y], axis=-1)
+        return self._frame.inverse()(local), gain
 
     def on_slab(self, pixels: np.ndarray) -> np.ndarray:
         sources, gain = self.sources(pixel_grid(pixels.shape))
-        return sample(pixels, sources, AIR_HU) + gain.astype(np.float32)
+        return sample(pixels, sources, AIR_HU) + gain
 
     def on_volume(self, volume: Volume, midplane: Midplane) -> Volume:
         """The same warp in 3D, in the body's own plane, fading out toward its sides."""
@@ -124,13 +130,16 @@ class Collapse:
         to_plane, across = np.linalg.pinv(axes), midplane.across[round(centre[1])]
         half_width = 0.65 * np.linalg.norm(body_axis(self.outline[CORNERS])) * PIXEL_MM
         in_frame = pixel_grid(volume.voxels.shape[1:]) @ np.stack([volume.column_step, volume.row_step])
-        voxels = np.empty_like(volume.voxels)
+        voxels = volume.voxels.copy()
         for i, first in enumerate(volume.origins):
             offsets = first + in_frame - origin
             strength = np.clip(1.5 - np.abs(offsets @ across) / half_width, 0, 1)
             points = centre + offsets @ to_plane
             sources, gain = self.sources(points, strength)
-            voxels[i] = volume.sample(origin + offsets + (sources - points) @ axes) + gain
+            moved = np.abs(sources - points).sum(axis=-1) > 1e-3
+            voxels[i][moved] = (
+                volume.sample(origin + offsets[moved] + (sources - points)[moved] @ axes) + gain[moved]
+            )
         return replace(volume, voxels=voxels)
 
 

@@ -11,7 +11,7 @@ from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.network import Network, u_net
 from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid, resample
 from spinemetry.localisation import detection, outlining, tracking
-from spinemetry.localisation.outline import CORNERS, POINTS, body_centre
+from spinemetry.localisation.outline import CORNERS, POINTS, body_axis, body_centre
 from spinemetry.localisation.slab import network_input
 from spinemetry.progress import Progress
 from spinemetry.training.ct.appearance import add_blob, field_of_view, vary_scanner, vary_tissue
@@ -21,6 +21,8 @@ from spinemetry.training.network_fitting import fit_network
 
 AXIAL_CROP = (56, 56)
 SLAB_CROP = (112, 80)
+PATCH = (outlining.PATCH, outlining.PATCH)
+VOTE_SPREAD = 0.6
 
 
 def _pose_about(centre: np.ndarray, shape: tuple[int, int], scale: float, angle: float) -> Pose:
@@ -102,7 +104,7 @@ def fit_detector(views: Sequence[SlabView], steps: int, seed: int, progress: Pro
         )
 
     layers = u_net([12, 24, 48, 64], outputs=10, first_stride=detection.STRIDE)
-    example = partial(detector_example, SlabPool(views, uses=6))
+    example = partial(detector_example, SlabPool(views, uses=16))
     return fit_network("detection", layers, example, loss, steps, seed=seed, progress=progress)
 
 
@@ -148,27 +150,33 @@ def fit_outliner(views: Sequence[SlabView], steps: int, seed: int, progress: Pro
         return (logits.flatten(2).logsumexp(dim=-1) - at_point).mean()
 
     layers = u_net([24, 32, 48, 64], outputs=POINTS, first_stride=outlining.STRIDE)
-    example = partial(outliner_example, SlabPool([view for view in views if view.exact.any()], uses=12))
+    example = partial(outliner_example, SlabPool(views, uses=16))
     return fit_network("outlining", layers, example, loss, steps, seed=seed, progress=progress)
 
 
 def outliner_example(pool: SlabPool, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """A body in a rough pose or, now and then, a patch with no body in its middle, for which no vote is sure."""
-    while not (view := pool.draw(random)).exact.any():
-        pass
+    """A body in a rough pose or, now and then, a decoy, on which the votes are to scatter."""
+    view = pool.draw(random)
+    if not view.exact.any() or random.random() < 0.03:
+        return _decoy_example(view, random) if random.random() < 0.5 else outliner_example(pool, random)
     outline = view.outlines[random.choice(np.flatnonzero(view.exact))]
-    corners, depth = outline[CORNERS], np.linalg.norm(outline[CORNERS[1]] - outline[CORNERS[0]])
-    decoy = random.random() < 0.04
-    shift = random.normal(0, 0.05, 2) + (
-        random.choice([-1, 1]) * random.uniform([0.8, -1], [1.6, 1]) if decoy else 0
-    )
-    pose = outlining.patch_pose(
-        corners + depth * shift, np.exp(random.normal(0, 0.08)), random.normal(0, 0.1)
-    )
-    shape = (outlining.PATCH, outlining.PATCH)
-    image = resample(view.pixels, pose, shape, AIR_HU)
+    depth = np.linalg.norm(body_axis(outline[CORNERS]))
+    corners = outline[CORNERS] + depth * random.normal(0, 0.05, 2)
+    pose = outlining.patch_pose(corners, np.exp(random.normal(0, 0.08)), random.normal(0, 0.1))
+    image = resample(view.pixels, pose, PATCH, AIR_HU)
     if random.random() < 0.15:  # the scan ends beside the body or within it
-        rows = pose(pixel_grid(shape))[..., 1] - body_centre(outline)[1]
+        rows = pose(pixel_grid(PATCH))[..., 1] - body_centre(outline)[1]
         image = np.where(random.choice([-1, 1]) * rows < random.uniform(0.05, 0.7) * depth, image, AIR_HU)
-    points = pose.inverse()(outline) / outlining.STRIDE
-    return network_input(image)[..., None], points, np.array(1000.0 if decoy else 0.6)
+    return network_input(image)[..., None], pose.inverse()(outline) / outlining.STRIDE, np.array(VOTE_SPREAD)
+
+
+def _decoy_example(view: SlabView, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """A patch about some bone that is no body."""
+    bone = np.argwhere(view.pixels[::3, ::3] >= min(150, view.pixels[::3, ::3].max()))[:, ::-1] * 3
+    middle = bone[random.integers(len(bone))] + random.normal(0, 6, 2)
+    if len(view.outlines):  # behind the bodies, among the arches
+        nearest = view.outlines[np.abs(body_centre(view.outlines)[:, 1] - middle[1]).argmin()]
+        middle = body_centre(nearest) + random.uniform(0.9, 1.6) * body_axis(nearest[CORNERS])
+    pose = _pose_about(middle, PATCH, random.uniform(0.5, 1.2), random.normal(0, 0.3))
+    image = resample(view.pixels, pose, PATCH, AIR_HU)
+    return network_input(image)[..., None], np.zeros((POINTS, 2)), np.array(1000.0)

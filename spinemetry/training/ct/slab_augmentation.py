@@ -26,7 +26,7 @@ ROWS = 260
 class SlabPool:
     """A slowly renewed stock of varied slabs. Varying one costs more than learning from it, so each serves again."""
 
-    SIZE = 64
+    SIZE = 96
 
     def __init__(self, views: Sequence[SlabView], uses: int) -> None:
         self.views, self.uses = views, uses
@@ -72,7 +72,12 @@ def _fractured(view: SlabView, i: int, random: np.random.Generator) -> SlabView:
     collapse = Collapse.draw(outline, SHAPES[random.integers(3)], random.triangular(0.1, 0.3, 0.8), random)
     outlines = collapse.moved(view.outlines)
     outlines[i] = evenly_spaced(outlines[i])
-    return replace(view, pixels=collapse.on_slab(view.pixels), outlines=outlines)
+    pixels = collapse.on_slab(view.pixels)
+    if random.random() < 0.3:  # a dense line of impacted bone, or a cleft of gas
+        axis, place = body_axis(outline[CORNERS]), body_centre(outlines[i]) + random.normal(0, [4, 1.5])
+        radii, gain = random.uniform([3, 1], [12, 2.2]), random.choice([300, 150, -500])
+        pixels = add_blob(pixels, place, radii, gain, np.arctan2(axis[1], axis[0]) + random.normal(0, 0.2))
+    return replace(view, pixels=pixels, outlines=outlines)
 
 
 def _with_schmorl_node(view: SlabView, i: int, random: np.random.Generator) -> SlabView:

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.localisation.annotations import Annotation
+from spinemetry.localisation.naming import naming_picture
 from spinemetry.localisation.slab import Midplane, Slab, cut_slab, slab_layers
 from spinemetry.localisation.track import UP, Track, midplane_along, unit
 from spinemetry.localisation.tracking import AXIAL_PIXEL_MM, axial_slices
@@ -14,7 +15,8 @@ from spinemetry.training.ct.rendering import render_slab
 
 END_MARGIN_MM = 12.0
 """This far beyond the first and last annotated centres, a scan is still known to hold no other."""
-SACRUM_LENGTH_MM = 110.0
+SACRUM_MM = 36.0
+"""Further below the sacrum's first body, or above the axis, there is no spine to follow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,19 @@ class AxialView:
     backward: np.ndarray
     known: np.ndarray
     """The indices of the slices that the annotation speaks for."""
+
+
+@dataclass(frozen=True, eq=False)
+class NamingView:
+    picture: np.ndarray
+    levels: tuple[str, ...]
+
+
+def naming_view(volume: Volume, annotation: Annotation) -> NamingView:
+    midplane = midplane_along(Track.through(annotation.outlines_lps), volume)
+    return NamingView(
+        naming_picture(volume, midplane, midplane.to_slab(annotation.outlines_lps)), annotation.levels
+    )
 
 
 def slab_view(
@@ -88,7 +103,7 @@ def axial_view(volume: Volume, annotation: Annotation | None) -> AxialView:
     top, bottom = marked.centres[0, 2], marked.centres[-1, 2]
     track = marked.at(heights)
     spine = (heights < top + END_MARGIN_MM / 2) & (heights > bottom - END_MARGIN_MM / 2)
-    beyond = (heights < bottom - SACRUM_LENGTH_MM / 3) & (annotation.levels[-1] == "S1")
-    beyond |= (heights > top + 3 * END_MARGIN_MM) & (annotation.levels[0] == "C2")
+    beyond = (heights < bottom - SACRUM_MM) & (annotation.levels[-1] == "S1")
+    beyond |= (heights > top + SACRUM_MM) & (annotation.levels[0] == "C2")
     centres = np.where(spine[:, None], (track.centres - origins)[:, :2] / AXIAL_PIXEL_MM, np.nan)
     return AxialView(slices, centres, track.backward[:, :2], np.flatnonzero(spine | beyond))

@@ -1,0 +1,75 @@
+"""`spinemetry train ct` and `spinemetry evaluate ct`."""
+
+import argparse
+
+from spinemetry.cli.batch_options import path, positive
+from spinemetry.cli.terminal import TerminalProgress, complain, say
+
+METHODS = ("network", "forest")
+
+
+def _add_parser(subparsers: argparse._SubParsersAction, purpose: str, out: str) -> argparse.ArgumentParser:
+    parser = subparsers.add_parser("ct", help=purpose, description=purpose)
+    parser.add_argument(
+        "data", type=path, metavar="DATA", help="VerSe, TotalSegmentator, or a folder with scans.csv"
+    )
+    parser.add_argument("--out", type=path, required=True, metavar="DIR", help=out)
+    parser.add_argument(
+        "--annotations", type=path, metavar="DIR", help="outlines of the scans, as SCAN.mrk.json"
+    )
+    parser.add_argument("--method", choices=METHODS, help="only this one (both)")
+    parser.add_argument("--effort", type=positive(float), default=1.0, help="scales the training time (1)")
+    parser.add_argument("--seed", type=int, default=0)
+    return parser
+
+
+def add_train_parser(subparsers: argparse._SubParsersAction) -> None:
+    parser = _add_parser(subparsers, "train the CT models", "gets the models; give it to screen as --model")
+    parser.add_argument("--hold-out", type=int, metavar="FOLD", help="leave this fold out")
+    parser.set_defaults(work=_train)
+
+
+def add_evaluate_parser(subparsers: argparse._SubParsersAction) -> None:
+    purpose = "train without each quarter of the patients and screen that quarter"
+    parser = _add_parser(
+        subparsers, purpose, "gets the figures, plots and each fold's models, which a rerun reuses"
+    )
+    parser.add_argument("--fold", type=int, action="append", help="only this fold; may be repeated (all)")
+    parser.set_defaults(work=_evaluate)
+
+
+def _train(arguments: argparse.Namespace) -> int:
+    from spinemetry.training.ct.dataset import find_scans
+    from spinemetry.training.ct.fitting import train
+    from spinemetry.training.ct.material import gather
+
+    scans = [
+        scan for scan in find_scans(arguments.data, arguments.annotations) if scan.fold != arguments.hold_out
+    ]
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with TerminalProgress() as progress:
+        materials = gather(scans, arguments.seed, progress, _left_out)
+        for method in [arguments.method] if arguments.method else METHODS:
+            train(
+                method, materials, arguments.data, arguments.out, arguments.seed, arguments.effort, progress
+            )
+    say(f"Trained on {len(materials)} scans. The models are in {arguments.out}")
+    return 0
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from spinemetry.training.ct.dataset import find_scans
+    from spinemetry.training.ct.evaluation import Protocol, cross_validate
+
+    methods = (arguments.method,) if arguments.method else METHODS
+    protocol = Protocol(arguments.data, arguments.out, methods, arguments.seed, arguments.effort)
+    with TerminalProgress() as progress:
+        scans = find_scans(arguments.data, arguments.annotations)
+        summary = cross_validate(protocol, scans, arguments.fold, progress, _left_out)
+    for line in summary.splitlines():
+        say(line)
+    return 0
+
+
+def _left_out(cause: str) -> None:
+    complain(f"left out: {cause}")

@@ -1,0 +1,81 @@
+"""The trained parts of CT screening, and their files."""
+
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from spinemetry.errors import InputError
+from spinemetry.fractures.norms import Norms
+from spinemetry.landmarks.network import Network
+from spinemetry.landmarks.shape_model import ShapeModel
+from spinemetry.landmarks.storage import SHIPPED, nest, part, read_model, write_model
+from spinemetry.localisation.paper import ForestModel
+from spinemetry.localisation.spacing import Spacing
+
+Method = Literal["network", "forest"]
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkModel:
+    tracker: Network
+    detector: Network
+    outliner: Network
+    shapes: ShapeModel
+    namer: Network
+    spacing: Spacing
+    norms: Norms
+
+
+@dataclass(frozen=True, eq=False)
+class CtModel:
+    """The networks and norms and, where they are to find the bodies instead, the paper's forests."""
+
+    networks: NetworkModel
+    forests: ForestModel | None = None
+    versions: tuple[str, ...] = ()
+
+
+def model_file(method: Method = "network", model: Path | str | None = None) -> Path:
+    """The file of the model that finds the bodies. `model` is that file, or the folder that `train` wrote."""
+    if method not in ("network", "forest"):
+        raise ValueError(f"the method is 'network' or 'forest', not {method!r}")
+    place = Path(model or SHIPPED)
+    return place / f"ct-{method}.npz" if place.is_dir() else place
+
+
+def load_model(method: Method = "network", model: Path | str | None = None) -> CtModel:
+    """Forests leave naming and grading to the network model beside them, or else to the shipped one."""
+    path = model_file(method, model)
+    if method == "network":
+        networks, version = _read(path, "ct-network")
+        return CtModel(networks, None, (version,))
+    forests, version = _read(path, "ct-forest")
+    rest = load_model("network", path.parent if model_file("network", path.parent).exists() else None)
+    return CtModel(rest.networks, forests, (version, *rest.versions))
+
+
+def save_model(model: NetworkModel | ForestModel, folder: Path, provenance: dict[str, Any]) -> None:
+    if isinstance(model, ForestModel):
+        kind, arrays = "ct-forest", model.to_arrays()
+    else:
+        kind, arrays = "ct-network", {}
+        for name, piece in vars(model).items():
+            arrays |= nest(name, piece.to_arrays())
+    write_model(folder / f"{kind}.npz", kind, arrays, provenance)
+
+
+def _read(path: Path, kind: str) -> tuple[Any, str]:
+    return _read_cached(path, kind, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@lru_cache(maxsize=4)
+def _read_cached(path: Path, kind: str, modified: int) -> tuple[Any, str]:
+    arrays, provenance = read_model(path, kind)
+    try:
+        if kind == "ct-forest":
+            return ForestModel.from_arrays(arrays), provenance["version"]
+        pieces = {f.name: f.type.from_arrays(part(f.name, arrays)) for f in fields(NetworkModel)}  # type: ignore[union-attr]
+        return NetworkModel(**pieces), provenance["version"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: a part of the model is missing or damaged") from error

@@ -1,0 +1,113 @@
+"""Reasons not to measure a body, and signs that a body is missing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from spinemetry.imaging.volume import AIR_HU, Volume
+from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis, body_centre
+from spinemetry.localisation.slab import PIXEL_MM, Slab
+from spinemetry.localisation.spine import CUT_OFF, Body, Spine
+from spinemetry.localisation.track import unit
+
+THICKEST_SLICE_MM = 5.05
+FAT_HU, BONE_HU = -20, 260
+WIDEST_GAP_MM = 6.5
+LEAST_QUALITY = 0.3
+POOR_FIT = "the outline fits poorly"
+IMPLANT_HU, IMPLANT_SHARE = 1400.0, 0.04
+"""Bone, even sclerotic, is rarely this dense; cement and metal are."""
+EDGE_TOLERANCE_MM, NEAR_EDGE_MM = 0.5, 2.5
+WIDEST_DISC, WIDER_THAN_USUAL = 0.42, 1.9
+"""A disc taller than this share of the bodies' depth, and this many times the spine's usual, may hide a body."""
+
+
+def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | None:
+    """Why no vertebra of this CT or mask can be assessed, if none can."""
+    for scan in filter(None, (volume, mask)):
+        pixel = np.linalg.norm([scan.row_step, scan.column_step], axis=1).max()
+        thickness = max(scan.slice_step_mm, pixel, scan.info.slice_thickness_mm or 0)
+        if thickness > THICKEST_SLICE_MM:
+            return f"the slices are {thickness:.3g} mm thick or apart, and the limit is 5 mm"
+    if volume is None:
+        return None
+    if volume.info.modality not in (None, "CT"):
+        return f"the modality is {volume.info.modality}, not CT"
+    darkest, brightest = np.percentile(volume.voxels[::2, ::5, ::5], [0.5, 100])
+    if darkest > FAT_HU or brightest < BONE_HU:
+        return "the values are not Hounsfield units, or the scan shows no bone"
+    return None
+
+
+def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine:
+    """The spine with its flaws and doubts. A mask isn't `complete`: it may end where its maker stopped."""
+    bodies = spine.bodies
+    if volume is not None:
+        bodies = tuple(replace(body, flaw=_flaw_of(body, spine.slab, volume)) for body in bodies)
+    doubt = spine.doubt or _gap_in(bodies)
+    if complete and volume is not None:
+        doubt = doubt or _loose_end(bodies, spine.slab, volume)
+    return replace(
+        spine, bodies=bodies, doubt=doubt, levels_certain=spine.levels_certain and not _gap_in(bodies)
+    )
+
+
+def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
+    """Why this body can't be measured in this CT, if it can't."""
+    poor = body.quality < LEAST_QUALITY
+    if not _in_view(body.outline, slab, volume, NEAR_EDGE_MM if poor else -EDGE_TOLERANCE_MM):
+        return CUT_OFF
+    if volume.step_at(slab.midplane.to_lps(body.outline)).max() > WIDEST_GAP_MM:
+        return "slices are missing"
+    upper, lower = body.outline[UPPER_ENDPLATE[1:-1]], body.outline[LOWER_ENDPLATE[1:-1]]
+    inside = slab.midplane.to_lps(np.linspace(upper, lower, 11)[1:-1, :, None], np.arange(-12.0, 13, 3))
+    if (volume.sample(inside) > IMPLANT_HU).mean() > IMPLANT_SHARE:
+        return "metal or cement in the body"
+    return body.flaw or (POOR_FIT if poor else None)
+
+
+def _in_view(outline: np.ndarray, slab: Slab, volume: Volume, margin_mm: float) -> bool:
+    """Whether the outline, grown by the margin, lies in the scan and within its reconstructed circle."""
+    grown = slab.midplane.to_lps(outline + unit(outline - body_centre(outline)) * margin_mm / PIXEL_MM)
+    return bool(volume.contains(grown).all() and (volume.sample(grown) < AIR_HU + 30).sum() < 3)
+
+
+def _gap_in(bodies: Sequence[Body]) -> str | None:
+    """Where a disc has room for another body."""
+    discs = [_disc_share(upper.outline, lower.outline) for upper, lower in pairwise(bodies)]
+    for i, disc in enumerate(discs):
+        usual = np.median(discs[max(i - 3, 0) : i] + discs[i + 1 : i + 4] or [0])
+        if (
+            disc > max(WIDEST_DISC, WIDER_THAN_USUAL * usual)
+            and bodies[i].is_screened
+            and bodies[i + 1].is_screened
+        ):
+            return f"a vertebra may be missing between {bodies[i].level} and {bodies[i + 1].level}"
+    return None
+
+
+def _loose_end(bodies: Sequence[Body], slab: Slab, volume: Volume) -> str | None:
+    """Where the chain stops short of the neck, the sacrum and the scan's edge."""
+    if len(bodies) < 2:
+        return None
+    for end, inner, word, last in (
+        (bodies[0], bodies[1], "above", "C"),
+        (bodies[-1], bodies[-2], "below", "S"),
+    ):
+        beyond = end.outline + body_centre(end.outline) - body_centre(inner.outline)
+        finished = (end.level or "").startswith(last) or (word, end.level) in (
+            ("above", "T1"),
+            ("below", "L6"),
+        )
+        if not finished and _in_view(beyond, slab, volume, NEAR_EDGE_MM):
+            return f"the spine {word} {end.level} is in view, but wasn't found"
+    return None
+
+
+def _disc_share(upper: np.ndarray, lower: np.ndarray) -> float:
+    """The disc's least height, as a share of the bodies' depth."""
+    axis = (body_axis(upper[CORNERS]) + body_axis(lower[CORNERS])) / 2
+    heights = (lower[UPPER_ENDPLATE] - upper[LOWER_ENDPLATE]) @ (axis[::-1] * [-1, 1]) / (axis @ axis)
+    return float(heights[1:-1].min())

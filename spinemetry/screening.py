@@ -1,0 +1,101 @@
+"""Screen one CT or segmentation: locate the bodies, name them, check them, grade them."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from spinemetry.ct_model import CtModel, Method, load_model, model_file
+from spinemetry.fractures.grading import grade_spine
+from spinemetry.fractures.result import Screening
+from spinemetry.fractures.verdict import verdict_on
+from spinemetry.imaging.masks import read_mask
+from spinemetry.imaging.reading import read_volume
+from spinemetry.imaging.volume import Volume
+from spinemetry.localisation.annotations import read_points
+from spinemetry.localisation.checks import checked, unfit_for_screening
+from spinemetry.localisation.from_mask import spine_of_mask
+from spinemetry.localisation.naming import named, renamed
+from spinemetry.localisation.paper import locate_with_forests
+from spinemetry.localisation.slab import HALF_THICKNESS_MM, cut_slab
+from spinemetry.localisation.spine import Spine
+from spinemetry.localisation.track import midplane_along
+from spinemetry.localisation.tracking import find_track
+from spinemetry.localisation.with_networks import find_bodies
+from spinemetry.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+__all__ = ["locate", "model_file", "screen", "screening_of"]
+
+Source: TypeAlias = "str | PathLike | sitk.Image | Volume"
+
+
+def screen(
+    path_or_image: "Source | None" = None,
+    segmentation: "Source | None" = None,
+    *,
+    method: Method = "network",
+    model: Path | str | CtModel | None = None,
+    slab_mm: float = HALF_THICKNESS_MM,
+    anchor: tuple[int, str] | None = None,
+    corners: Path | str | None = None,
+    progress: Progress = silent,
+) -> Screening:
+    """Screen a CT for vertebral fractures, or grade a segmentation with or without its CT.
+
+    `anchor` names one vertebra, by its index in an earlier result; the rest follow. `corners` is a markups
+    file of lower back corners, from which the paper's forests then start.
+    """
+    if path_or_image is None and segmentation is None:
+        raise TypeError("screen() needs a CT, a segmentation or both")
+    if not isinstance(model, CtModel):
+        model = load_model("forest" if corners else method, model)
+    volume = None if path_or_image is None else read_volume(path_or_image, progress)
+    mask = None if segmentation is None else read_mask(segmentation)
+    scan = volume or mask
+    assert scan is not None
+    if reason := unfit_for_screening(volume, mask):
+        return Screening("not_assessed", reason, scan=scan.info, models=model.versions)
+
+    if mask is not None:
+        spine = spine_of_mask(mask, volume, slab_mm)
+    else:
+        spine = locate(scan, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
+    if spine is None:
+        return Screening("not_assessed", "no spine was found", scan=scan.info, models=model.versions)
+    if anchor:
+        spine = renamed(spine, *anchor)
+    return screening_of(checked(spine, volume, complete=mask is None), volume, model)
+
+
+def locate(
+    volume: Volume,
+    model: CtModel,
+    slab_mm: float = HALF_THICKNESS_MM,
+    corners_lps: np.ndarray | None = None,
+    progress: Progress = silent,
+) -> Spine | None:
+    """Every body in view, outlined and named, the neck's and the sacrum's first included."""
+    nets, spine = model.networks, None
+    progress("Following the spine", 0.0)
+    if model.forests:
+        spine = locate_with_forests(volume, model.forests, slab_mm, corners_lps, progress)
+    elif track := find_track(volume, nets.tracker):
+        progress("Outlining the vertebrae", 0.4)
+        slab = cut_slab(volume, midplane_along(track, volume), slab_mm)
+        spine = Spine(slab, find_bodies(slab, nets.detector, nets.outliner, nets.shapes, nets.spacing))
+    progress("Naming the levels", 0.9)
+    return named(spine, volume, nets.namer, nets.spacing) if spine and spine.bodies else None
+
+
+def screening_of(spine: Spine, volume: Volume | None, model: CtModel) -> Screening:
+    """Grade the thoracic and lumbar bodies of a checked spine."""
+    spine = replace(spine, bodies=tuple(body for body in spine.bodies if body.is_screened))
+    vertebrae = grade_spine(spine, model.networks.norms, with_attenuation=volume is not None)
+    verdict, reason = verdict_on(vertebrae, spine.doubt)
+    result = Screening(verdict, reason, spine.levels_certain, vertebrae, models=model.versions, spine=spine)
+    return replace(result, scan=volume.info) if volume else result

@@ -1,0 +1,112 @@
+"""What the forests learn from: reference frames about arches, corners and triplets, and about background."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from spinemetry.landmarks.haar import frame_boxes
+from spinemetry.landmarks.local_model import Frame
+from spinemetry.landmarks.pose import Pose, as_complex
+from spinemetry.landmarks.voting import Search
+from spinemetry.localisation.outline import LOWER_BACK, LOWER_FRONT, POINTS
+from spinemetry.localisation.paper.coronal import ARCH_SEARCH, mip_greys
+from spinemetry.localisation.paper.sagittal import CORNER_SEARCH, ENDPLATE_PIXELS, slab_greys
+from spinemetry.localisation.paper.triplets import TRIPLET
+from spinemetry.training.ct.coronal_views import CoronalView
+from spinemetry.training.ct.views import SlabView
+from spinemetry.training.forest_fitting import Examples, Growth
+
+MOST_SCALING, MOST_TURNING = 0.15, 0.17
+"""The perturbations for the searches, which cover half a step between their poses."""
+TRIPLET_SCALING, TRIPLET_TURNING = 0.07, 0.08
+BACKGROUNDS = 12
+"""Frames of background from each picture."""
+
+_Sighting = tuple[np.ndarray, Pose, bool]
+"""A picture, the pose of a point on it, and whether that point is a landmark."""
+
+
+def arch_examples(views: Iterable[CoronalView], growth: Growth, random: np.random.Generator) -> Examples:
+    """An arch is upright when its neighbours are straight above and below it."""
+
+    def sightings() -> Iterator[_Sighting]:
+        for view in views:
+            picture, arches = mip_greys(view.pixels), as_complex(view.arches)
+            if len(arches) > 1:
+                upright = np.gradient(arches) / 1j
+                yield from (
+                    (picture, Pose(t / abs(t), at), True) for t, at in zip(upright, arches, strict=True)
+                )
+            yield from _background(picture, arches, ARCH_SEARCH, growth, random)
+
+    return _centred(sightings(), growth, random)
+
+
+def corner_examples(views: Iterable[SlabView], growth: Growth, random: np.random.Generator) -> Examples:
+    """A corner's pose is that of its lower endplate. All levels share one forest."""
+
+    def sightings() -> Iterator[_Sighting]:
+        for view in views:
+            picture = slab_greys(view.pixels)
+            back, front = (as_complex(view.outlines[:, corner]) for corner in (LOWER_BACK, LOWER_FRONT))
+            for at, endplate in zip(back[view.exact], (back - front)[view.exact], strict=True):
+                yield picture, Pose(endplate / ENDPLATE_PIXELS, at), True
+            yield from _background(picture, back, CORNER_SEARCH, growth, random)
+
+    return _centred(sightings(), growth, random)
+
+
+def _background(
+    picture: np.ndarray, landmarks: np.ndarray, search: Search, growth: Growth, random: np.random.Generator
+) -> Iterator[_Sighting]:
+    """Places away from the landmarks and their unmarked continuation, mostly on bone, which could mislead."""
+    if len(landmarks) > 1:
+        landmarks = np.r_[2 * landmarks[0] - landmarks[1], landmarks, 2 * landmarks[-1] - landmarks[-2]]
+    interest = (ndimage.uniform_filter(picture, 3).ravel() + 40.0).astype(float) ** 4
+    rows, columns = np.divmod(
+        random.choice(picture.size, 4 * BACKGROUNDS, p=interest / interest.sum()), picture.shape[1]
+    )
+    places, turns = columns + 1j * rows, random.choice(search.turns, len(rows))
+    clear = (np.abs(places - landmarks[:, None]) > 2 * growth.displacement * np.abs(turns)).all(axis=0)
+    for i in np.flatnonzero(clear)[:BACKGROUNDS]:
+        yield picture, Pose(turns[i], places[i]), False
+
+
+def _centred(sightings: Iterable[_Sighting], growth: Growth, random: np.random.Generator) -> Examples:
+    """A frame for each sighting, with its point in the middle."""
+    shape, boxes, points, present = (2 * growth.margin + 1,) * 2, [], [], []
+    for picture, pose, is_landmark in sightings:
+        turn = pose.turn * _perturbation(MOST_SCALING, MOST_TURNING, random)
+        point = growth.margin + random.uniform(-0.5, 0.5, 2)
+        boxes.append(frame_boxes(picture, Pose(turn, pose.shift - turn * complex(*point)), shape))
+        points.append([point])
+        present.append(is_landmark)
+    return Examples(np.array(boxes), np.arange(len(boxes)), np.array(points), np.array(present))
+
+
+def triplets_of(view: SlabView) -> np.ndarray:
+    """Every three neighbouring exact outlines as one shape, (triplets, 99, 2)."""
+    runs = [slice(first, first + TRIPLET) for first in range(len(view.outlines) - TRIPLET + 1)]
+    return np.array([view.outlines[run] for run in runs if view.exact[run].all()]).reshape(
+        -1, TRIPLET * POINTS, 2
+    )
+
+
+def triplet_examples(views: Sequence[SlabView], frame: Frame, random: np.random.Generator) -> Examples:
+    """A frame for each triplet. Its three bodies are instances of the same 33 landmarks."""
+    boxes, points, middle = [], [], complex(*frame.mean.mean(axis=0))
+    for view in views:
+        picture = slab_greys(view.pixels)
+        for triplet in triplets_of(view):
+            pose = frame.pose(triplet)
+            turn = pose.turn * _perturbation(TRIPLET_SCALING, TRIPLET_TURNING, random)
+            pose = Pose(turn, pose.shift + (pose.turn - turn) * middle)
+            boxes.append(frame_boxes(picture, pose, frame.shape))
+            points += np.split(pose.inverse()(triplet), TRIPLET)
+    frames = np.arange(len(points)) // TRIPLET
+    return Examples(np.array(boxes), frames, np.array(points), np.ones(len(points), bool))
+
+
+def _perturbation(scaling: float, turning: float, random: np.random.Generator) -> complex:
+    return np.exp(random.uniform(-scaling, scaling) + 1j * random.uniform(-turning, turning))

@@ -1,0 +1,78 @@
+"""Everything that the models learn from one scan."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from spinemetry.errors import InputError
+from spinemetry.imaging.masks import read_mask
+from spinemetry.imaging.reading import read_volume
+from spinemetry.localisation.annotations import Annotation
+from spinemetry.progress import Progress
+from spinemetry.training.ct.coronal_views import CoronalView, coronal_view
+from spinemetry.training.ct.dataset import Scan, annotation_of
+from spinemetry.training.ct.views import (
+    AxialView,
+    NamingView,
+    SlabView,
+    axial_view,
+    decoy_view,
+    naming_view,
+    slab_view,
+)
+
+SLABS_IN_ALL, MOST_SLABS = 400, 6
+"""A small data set is cut along several midplanes a scan, and a large one along one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """A mask without its CT gives only simulated slabs, and a limb only decoys."""
+
+    scan: Scan
+    annotation: Annotation | None
+    slabs: list[SlabView] = field(default_factory=list)
+    decoys: list[SlabView] = field(default_factory=list)
+    axial: AxialView | None = None
+    coronal: CoronalView | None = None
+    naming: NamingView | None = None
+
+
+def gather(
+    scans: Sequence[Scan], seed: int, progress: Progress, skipped: Callable[[str], None]
+) -> list[Material]:
+    """Read each trainable scan once. One that can't be used is reported and left out."""
+    trainable, materials = [scan for scan in scans if scan.trainable], []
+    for i, scan in enumerate(trainable):
+        progress("Reading the scans", i / len(trainable))
+        random = np.random.default_rng([seed, zlib.crc32(scan.name.encode())])
+        try:
+            materials.append(
+                material_of(scan, int(np.clip(SLABS_IN_ALL // len(trainable), 1, MOST_SLABS)), random)
+            )
+        except InputError as error:
+            skipped(str(error))
+    return materials
+
+
+def material_of(scan: Scan, slabs: int, random: np.random.Generator) -> Material:
+    mask = read_mask(scan.mask) if scan.mask else None
+    annotation = None if scan.shows_no_spine else annotation_of(scan, mask)[0]
+    if scan.ct is None:
+        if mask is None or annotation is None:
+            raise InputError(f"{scan.name}: has neither a CT nor a mask")
+        return Material(
+            scan, annotation, [slab_view(mask, annotation, random, from_mask=True) for _ in range(3)]
+        )
+    ct = read_volume(scan.ct)
+    return Material(
+        scan,
+        annotation,
+        [slab_view(ct, annotation, random) for _ in range(slabs)] if annotation else [],
+        [decoy_view(ct, annotation, random)],
+        axial_view(ct, annotation),
+        coronal_view(ct, annotation),
+        naming_view(ct, annotation) if annotation and annotation.levels_certain else None,
+    )
