@@ -132,7 +132,7 @@ def test_a_readers_corrections_are_listed_and_never_overwritten(run, scans, out)
     run()
     [path] = out.glob("*/result.json")
     path.write_text(corrected := path.read_text().replace("not_assessed", "suspected_fracture"))
-    assert run() == run(slab_mm=3, failures=1) == []
+    assert run() == run(slab_mm=3) == []
     [row] = worklist(out)
     assert (row["verdict"], row["corrected"]) == ("suspected_fracture", "True") and "move it away" in row[
         "reason"
@@ -145,7 +145,7 @@ def test_a_damaged_result_is_redone_and_one_of_a_later_format_is_left_alone(run,
     run()
     [path] = out.glob("*/result.json")
     cut_short(path)
-    assert run() == ["a.nii"]
+    assert run() == ["a.nii"] and len(list(out.glob("*/damaged-result-*"))) == 1
     path.write_text('{"format": 99}')
     assert run(failures=1) == [] and path.read_text() == '{"format": 99}'
     assert "newer Spinemetry" in worklist(out)[0]["reason"]

@@ -13,6 +13,7 @@ from spinemetry.reports.worklist import Row, row_of, worklist_csv, worst_first
 
 RESULT, FAILURE, PREVIOUS = "result.json", "failure.json", "previous-result.json"
 DICOM_FILES = ("report.dcm", "key-picture.dcm")
+_KEPT = "the input, model or options have changed, but result.json holds corrections; move it away first"
 
 
 def _checksum(document: Document) -> str:
@@ -23,13 +24,14 @@ def _stored(folder: Path) -> tuple[Document, Row] | None:
     """A folder's result, unless it has none or a damaged one."""
     try:
         document = read_document(folder / RESULT)
-        row = row_of(folder.name, document)
     except InputError as error:
         if error.__cause__ is None:  # a later release's result is neither ours to judge nor to replace
             raise
         return None
-    except (LookupError, TypeError, ValueError, AttributeError):
-        return None
+    try:
+        row = row_of(folder.name, document)
+    except (LookupError, TypeError, ValueError, AttributeError):  # edited into another shape
+        row = Row(folder.name, str(document.get("source")), str(document.get("verdict", "review")))
     return document, replace(row, corrected=document.get("checksum") != _checksum(document))
 
 
@@ -38,23 +40,25 @@ def finished(folder: Path, fingerprint: str, dicom: bool) -> Row | None:
     if (stored := _stored(folder)) is None:
         return None
     document, row = stored
-    if document.get("fingerprint", fingerprint) != fingerprint and row.corrected:
-        raise InputError(
-            f"{folder / RESULT}: holds a reader's corrections, but the input, model or options have changed; "
-            "move it away to have the case redone"
-        )
-    if not row.corrected and (
-        document.get("fingerprint") != fingerprint or dicom > document.get("dicom", False)
-    ):
+    current = document.get("fingerprint") == fingerprint
+    if row.corrected and not current:
+        write_document(folder / FAILURE, {"format": FORMAT, "source": row.source, "reason": _KEPT})
+        return _not_redone(row, _KEPT)
+    if not current or (dicom and not document.get("dicom") and not row.corrected):
         return None
     (folder / FAILURE).unlink(missing_ok=True)
     return row
 
 
+def _not_redone(row: Row, reason: str) -> Row:
+    return replace(row, reason=f"{row.reason} Not redone: {reason}".strip())
+
+
 def set_aside(folder: Path) -> None:
-    """Mark a case as unfinished without losing its last result."""
+    """Mark a case as unfinished, keeping its last result. A damaged one may be a mistyped correction."""
     with suppress(FileNotFoundError):
-        (folder / RESULT).replace(folder / PREVIOUS)
+        name = PREVIOUS if _stored(folder) else f"damaged-result-{(folder / RESULT).stat().st_mtime_ns}.json"
+        (folder / RESULT).replace(folder / name)
     for path in (*folder.glob(".*.partial"), *(folder / name for name in DICOM_FILES)):
         path.unlink(missing_ok=True)
 
@@ -71,9 +75,9 @@ def store(folder: Path, document: Document, files: Mapping[str, str | bytes], fi
 
 def store_failure(out: Path, case: Case, reason: str, trace: str | None = None) -> Row:
     (out / case.name).mkdir(exist_ok=True)
-    failure = {"format": FORMAT, "source": case.source, "verdict": "failed", "reason": reason, "trace": trace}
+    failure = {"format": FORMAT, "source": case.source, "reason": reason, "trace": trace}
     write_document(out / case.name / FAILURE, {**failure, "scan": dict(case.identifiers)})
-    return row_of(case.name, failure)
+    return Row(case.name, case.source, "failed", reason=reason)
 
 
 def forget_failures(out: Path, inputs: list[Path], cases: set[str]) -> None:
@@ -96,11 +100,11 @@ def _rows(out: Path) -> Iterator[Row]:
             yield Row(folder.name, str(folder), "failed", reason=str(error))
             continue
         if stored and failure:  # a finding must not vanish because its scan is out of reach today
-            yield replace(stored[1], reason=f"{stored[1].reason} Not redone: {failure['reason']}".strip())
+            yield _not_redone(stored[1], failure["reason"])
         elif stored:
             yield stored[1]
         elif failure:
-            yield row_of(folder.name, failure)
+            yield row_of(folder.name, {**failure, "verdict": "failed"})
         elif (folder / RESULT).is_file():
             yield Row(folder.name, str(folder), "failed", reason=f"{folder / RESULT}: damaged")
 

@@ -68,7 +68,8 @@ def reporter(progress: TerminalProgress) -> Callable[["Outcome"], None]:
         if outcome.failed:
             complain(row.reason)
             return
-        line = ": ".join(filter(None, [row.source, row.verdict.replace("_", " "), row.finding or row.reason]))
+        verdict = ": ".join(filter(None, [row.verdict.replace("_", " "), row.finding]))
+        line = ". ".join(filter(None, [f"{row.source}: {verdict}", row.reason[:1].upper() + row.reason[1:]]))
         say(f"{line} (done before)" if outcome.reused else line)
 
     return report

@@ -25,7 +25,7 @@ body { max-width: 90rem }
 section { content-visibility: auto; contain-intrinsic-size: auto 3000px }
 table { table-layout: fixed; margin: 0 }
 td { overflow-wrap: anywhere }
-tr > :nth-child(1) { width: 12.5rem }
+tr > :nth-child(1) { width: 14rem }
 tr > :nth-child(3), tr > :nth-child(4) { width: 12% }
 td:nth-child(5) { font-size: .85rem; font-weight: normal }
 .note { font-weight: normal }
