@@ -140,6 +140,23 @@ def test_a_readers_corrections_are_listed_and_never_overwritten(run, scans, out)
     assert path.read_text() == corrected
 
 
+def test_a_worklist_that_a_reader_has_written_in_is_kept(run, scans, out):
+    a_nifti(scans / "a.nii")
+    run()
+    (out / "worklist.csv").write_text("Agreed: L1")
+    run()
+    run()
+    assert [path.read_text() for path in out.glob("*-edited-*")] == ["Agreed: L1"] and len(worklist(out)) == 1
+
+
+def test_an_empty_folder_among_patients_is_a_failed_case_but_the_results_folder_is_not(run, scans):
+    a_nifti(scans / "a" / "a.nii")
+    a_nifti(scans / "b" / "b.nii")
+    (scans / "c").mkdir()
+    run(to=scans / "out", failures=1)
+    assert "holds no files" in reasons(scans / "out")["c"]
+
+
 def test_a_damaged_result_is_redone_and_one_of_a_later_format_is_left_alone(run, scans, out):
     a_nifti(scans / "a.nii")
     run()

@@ -12,7 +12,7 @@ from spinemetry.batch.cases import Case, Part, digest
 from spinemetry.batch.pool import Failure, Runner
 from spinemetry.batch.survey import Find, Listing, survey
 from spinemetry.errors import InputError
-from spinemetry.imaging.files import check_present, is_zip, walk
+from spinemetry.imaging.files import check_present, is_clutter, is_zip, walk
 from spinemetry.progress import Progress, silent
 
 _RESULT_FOLDER = re.compile(r".+-[0-9a-f]{10}")
@@ -30,6 +30,7 @@ def find_cases(
         else:
             cases.append(listing)
 
+    named_folders = {absolute(path) for path in inputs}
     surveyed = {}
     for listing, outcome in runner.map(partial(_survey, films), roots):
         if isinstance(outcome, Failure):
@@ -44,6 +45,9 @@ def find_cases(
         found = [find.case for find in own] if films else _joined(own)
         if len(found) == 1 and found[0].study and not films and not Path(found[0].place).is_file():
             found = [replace(found[0], source=str(root))]
+        if len(found) > 1 and root.is_dir() and root in named_folders:
+            # In a tree of patients, an empty folder is an export that came to nothing.
+            found += [failed_case(path, f"{path}: holds no files") for path in _empty_folders(root)]
         kind = "radiograph" if films else "DICOM images, and no NIfTI, NRRD or MetaImage file"
         cases += found or [failed_case(root, f"{root}: holds no {kind}")]
     return list({case.name: case for case in cases}.values())
@@ -51,6 +55,11 @@ def find_cases(
 
 def failed_case(path: Path, error: str) -> Case:
     return Case(str(path), str(path), error=error)
+
+
+def _empty_folders(root: Path) -> list[Path]:
+    folders = (path for path in sorted(root.iterdir()) if path.is_dir() and not is_clutter(path.name))
+    return [path for path in folders if os.access(path, os.R_OK) and not any(path.iterdir())]
 
 
 def _survey(films: bool, listing: Listing, progress: Progress) -> list[Find]:

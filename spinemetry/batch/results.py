@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 from spinemetry.batch.cases import Case, digest
@@ -13,7 +14,14 @@ from spinemetry.reports.worklist import Row, row_of, worklist_csv, worst_first
 
 RESULT, FAILURE, PREVIOUS = "result.json", "failure.json", "previous-result.json"
 DICOM_FILES = ("report.dcm", "key-picture.dcm")
+_CHECKSUMS = ".worklist-checksums"
 _KEPT = "the input, model or options have changed, but result.json holds corrections; move it away first"
+
+
+def make_folder(out: Path) -> None:
+    """Never empty, so that a search of the inputs around it doesn't take it for a failed export."""
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _CHECKSUMS).touch()
 
 
 def _checksum(document: Document) -> str:
@@ -110,10 +118,20 @@ def _rows(out: Path) -> Iterator[Row]:
 
 
 def write_worklist(out: Path) -> list[Row]:
-    """List every case in the folder, whichever run made it."""
+    """List every case in the folder, whichever run made it. A list that someone has edited is kept."""
     from spinemetry.reports.index_page import index_page
 
     rows = worst_first(_rows(out))
-    write_whole(out / "worklist.csv", worklist_csv(rows))
-    write_whole(out / "index.html", index_page(rows))
+    record = out / _CHECKSUMS
+    ours = record.read_text().split() if record.exists() else []
+    pages = {"worklist.csv": worklist_csv(rows), "index.html": index_page(rows)}
+    contents = {out / name: text.encode(errors="replace") for name, text in pages.items()}
+    # The old checksums are kept until the new files are in place, in case this is cut short.
+    new = [sha256(content).hexdigest() for content in contents.values()]
+    write_whole(record, "\n".join(ours + new))
+    for path, content in contents.items():
+        if path.exists() and sha256(path.read_bytes()).hexdigest() not in ours:
+            path.rename(path.with_stem(f"{path.stem}-edited-{path.stat().st_mtime_ns}"))
+        write_whole(path, content)
+    write_whole(record, "\n".join(new))
     return rows

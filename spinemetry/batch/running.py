@@ -69,7 +69,7 @@ class Batch:
         [(_, settings)] = runner.map(_settings, [task])
         if isinstance(settings, Failure):
             raise InputError(settings.message)
-        out.mkdir(parents=True, exist_ok=True)
+        results.make_folder(out)
         return cls(task, absolute(out), runner, settings)
 
     def finished(self, case: Case) -> Row | None:

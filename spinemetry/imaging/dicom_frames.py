@@ -136,7 +136,12 @@ def _frames_in(file: File, headers: dict[tuple, Header]) -> list[Frame]:
         return [Frame(file, 0, header, None, None, None, None, None, 1.0, 0.0, (), 0)]
     return [
         _frame(
-            file, index, header, offset and offset + index * frame_bytes, dataset, [*own[index:][:1], *shared]
+            file,
+            index,
+            header,
+            offset and offset + index * frame_bytes,
+            dataset,
+            [*own[index : index + 1], *shared],
         )
         for index in range(count)
     ]
