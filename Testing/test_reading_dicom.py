@@ -332,6 +332,11 @@ def test_mri_keeps_its_values_and_says_what_it_is(tmp_path):
     assert volume.info.modality == "MR"
 
 
+def test_slices_that_an_anonymiser_put_all_in_one_place_are_refused(tmp_path):
+    with pytest.raises(InputError, match="share one position"):
+        read_volume(write(tmp_path, slices(CLEAN, ImagePositionPatient=[0, 0, 0])))
+
+
 def test_a_scout_alone_is_sound_but_no_volume(tmp_path):
     with pytest.raises(NotAVolume, match="single images"):
         read_volume(write(tmp_path, [localiser(slices(CLEAN)[0])]))

@@ -86,6 +86,9 @@ def _no_stack(source: object, frames: list[Frame], damaged: list[File], files: i
     unplaced = [f for f in frames if f.header["Modality"] == "CT" and is_slice(f) and not is_placed(f)]
     if any("CT Image" in getattr(f.header["SOPClassUID"], "name", "CT Image") for f in unplaced):
         return InputError(f"{source}: the slices have no position, orientation or pixel spacing")
+    if (count := sum(f.header["Modality"] == "CT" and is_slice(f) and is_placed(f) for f in frames)) > 9:
+        cause = "they share one position, or each has a series UID or orientation of its own"
+        return InputError(f"{source}: its {count} slices don't make a stack: {cause}")
     kinds = ", ".join(sorted({str(frame.header["Modality"]) for frame in frames}))
     reason = f"It holds only single images ({kinds}), not a series of CT slices."
     return NotAVolume(source, reason, _info(frames[0], ()))
