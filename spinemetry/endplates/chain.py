@@ -16,6 +16,7 @@ PITCH_PER_HEIGHT = 1.33
 """From one centre to the next, over a body's height."""
 WORTH_LINKING = 0.2
 """A centre must be this likely to lengthen the chain by its own merit."""
+FAINT = 0.35
 GAP_COST = 0.5
 
 
@@ -32,7 +33,8 @@ class Chain:
 
     @property
     def evidence(self) -> float:
-        return float(self.strengths.sum())
+        """How much there is of a spine. A clear, whole one has about 7, and faint centres count against."""
+        return float((self.strengths - FAINT).sum())
 
 
 def endplates_around(maps: Maps, centre: np.ndarray) -> tuple[Guess, Guess]:

@@ -12,14 +12,14 @@ from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
 from spinemetry.progress import Progress, silent
 
-HEIGHTS = (520, 720, 1000, 370, 1400, 260, 180)
+HEIGHTS = (520, 720, 1000, 370, 1400, 260, 180, 125)
 """The heights to which a film is scaled in turn, for anything from a few vertebrae to a whole body."""
 MAX_VIEW_PIXELS = 1_300_000
-ENOUGH_EVIDENCE = 9.0
-"""With this sum of the centres' strengths, no other view is tried. A clear, whole spine has about 13."""
-LEAST_EVIDENCE, LEAST_EVIDENCE_WITH_POINTS = 3.5, 1.5
-FAINTEST_SPINE, CLEAR_SPINE = 0.4, 0.62
-"""Mean strengths of a chain's centres."""
+ENOUGH_EVIDENCE = 4.5
+"""With this much, no other view is tried."""
+LEAST_EVIDENCE, LEAST_EVIDENCE_WITH_POINTS = 1.5, 0.6
+CLEAR_SPINE = 0.62
+"""The mean strength of a chain's centres."""
 CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
 
@@ -58,18 +58,17 @@ def find_spine(
             best = spine
         if best and best.chain.evidence >= ENOUGH_EVIDENCE:
             break
-    if best is None:
+    if best is None or best.chain.evidence <= 0:
         return None
     if len(best.chain.centres) < VERTEBRAE:
         view, box = _closer(film, best, None, 3 * MARGIN)
-        best = max(best, _read(film, view, networks[:1], box), key=lambda spine: spine.chain.evidence)
-    if len(best.chain.centres) < 2:
-        return None
+        wider = _read(film, view, networks[:1], box)
+        if len(wider.chain.centres) > 1 and wider.chain.evidence > best.chain.evidence:
+            best = wider
     view, box = _closer(film, best, points, MARGIN)
     best = _read(film, view, networks, box, mirror=True)
-    chain = best.chain
     least = LEAST_EVIDENCE if points is None else LEAST_EVIDENCE_WITH_POINTS
-    return best if chain.evidence >= least and chain.strengths.mean() >= FAINTEST_SPINE else None
+    return best if best.chain.evidence >= least else None
 
 
 def _read(

@@ -53,32 +53,32 @@ def starts_on_chain(maps: Maps, chain: Chain) -> list[Start]:
 
 def starts_at_points(maps: Maps, chain: Chain, points: np.ndarray) -> list[Start]:
     """Tell which side of which vertebra each point marks. The starts keep the points' order."""
-    guesses = [[maps.guess(side, point) for side in (0, 1)] for point in points]
     order = np.argsort(points[:, 1], kind="stable")
-    sides = _sides(points[order], [guesses[i] for i in order])
-    normals, starts = _normals(maps, points), {}
-    found = starts_on_chain(maps, chain)
-    heights, tilts = [start.point[1] for start in found], [start.normal for start in found]
-    vertebra, last = 0, None
-    for i, side in zip(order, sides, strict=True):
-        guess = guesses[i][side]
-        inwards = below(guess.tilt) * (1 - 2 * side)
-        height = height_between(*endplates_around(maps, points[i] + inwards * guess.width / 4))
-        centre = points[i] + inwards * height / 2
-        if last is not None:
-            last_centre, last_height, last_side = last
-            steps = np.linalg.norm(centre - last_centre) / (PITCH_PER_HEIGHT * (height + last_height) / 2)
-            vertebra += max(int(steps + 0.4), int(side <= last_side))
-        neighbours = float(np.interp(points[i, 1], heights, tilts, guess.tilt, guess.tilt))
-        starts[i], last = Start(vertebra, side, points[i], normals[i], neighbours), (centre, height, side)
-    return [starts[i] for i in range(len(points))]
+    points = points[order]
+    guesses = [[maps.guess(side, point) for side in (0, 1)] for point in points]
+    heights = [height_between(*endplates_around(maps, centre)) for centre in chain.centres]
+    heights_here = np.interp(points[:, 1], chain.centres[:, 1], heights)
+    sides = _sides(points, guesses, heights_here)
+
+    # In steps of one vertebra, each gap less what the change of side accounts for.
+    gaps = np.linalg.norm(np.diff(points, axis=0), axis=1) / ((heights_here[1:] + heights_here[:-1]) / 2)
+    steps = np.floor((gaps - np.diff(sides)) / PITCH_PER_HEIGHT + 0.3)
+    vertebrae = np.cumsum([0, *np.maximum(steps, np.diff(sides) <= 0)])
+    found, normals = starts_on_chain(maps, chain), _normals(maps, points)
+    rows, tilts = [start.point[1] for start in found], [start.normal for start in found]
+    starts = []
+    for i in np.argsort(order):
+        own = guesses[i][sides[i]].tilt
+        neighbours = float(np.interp(points[i, 1], rows, tilts, own, own))
+        starts.append(Start(int(vertebrae[i]), sides[i], points[i], normals[i], neighbours))
+    return starts
 
 
 def _normals(maps: Maps, points: np.ndarray) -> np.ndarray:
     return spline_normals(points, float(np.median([maps.guess(0, point).width for point in points])) / 2)
 
 
-def _sides(points: np.ndarray, guesses: list[list[Guess]]) -> list[int]:
+def _sides(points: np.ndarray, guesses: list[list[Guess]], heights: np.ndarray) -> list[int]:
     """The Viterbi path: each point takes the nearer kind of endplate, but close neighbours alternate."""
     misses = [
         [abs((guess.midpoint - point) @ below(guess.tilt)) / guess.width for guess in pair]
@@ -86,8 +86,8 @@ def _sides(points: np.ndarray, guesses: list[list[Guess]]) -> list[int]:
     ]
     costs, paths = np.array(misses[0]), [[0], [1]]
     for i in range(1, len(points)):
-        gap = abs((points[i] - points[i - 1]) @ below(guesses[i][0].tilt)) / guesses[i][0].width
-        repeat, thin_body = np.interp(gap, (0.35, 0.6), (0.3, 0)), np.interp(gap, (0.15, 0.35), (0.3, 0))
+        gap = abs((points[i] - points[i - 1]) @ below(guesses[i][0].tilt)) / heights[i]
+        repeat, thin_body = np.interp(gap, (0.7, 1.2), (0.2, 0)), np.interp(gap, (0.5, 0.85), (0.3, 0))
         options = costs[:, None] + [[repeat, thin_body], [0, repeat]]
         paths = [[*paths[before], side] for side, before in enumerate(options.argmin(axis=0))]
         costs = options.min(axis=0) + misses[i]

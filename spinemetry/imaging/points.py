@@ -81,7 +81,7 @@ def _fiducials(text: str) -> np.ndarray:
 
 
 def _table(text: str, path: Path, image: Source) -> np.ndarray:
-    """The delimiter is the one that shows the heading: x and y, or the axes of a table that Slicer exported."""
+    """The delimiter is the one that shows the heading: x and y, or the axes of a table from Slicer."""
     lines = text.splitlines()
     for delimiter in ",;\t":
         try:

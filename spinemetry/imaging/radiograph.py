@@ -174,7 +174,7 @@ def _read_dicom(path: Path) -> Radiograph:
         _grey(_dicom_pixels(header, path), path),
         _aspect(float(width), float(height), path),
         {"L": "left", "R": "right"}.get(towards_right),
-        header.get("ViewPosition") in ("LL", "RL", "LAT", "LATERAL"),
+        header.get("ViewPosition") in ("LL", "RL", "LAT", "LATERAL") or towards_right in ("A", "P"),
         ScanInfo(
             modality=modality,
             patient_id=patient,

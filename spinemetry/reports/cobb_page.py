@@ -11,6 +11,8 @@ from spinemetry.reports.page import Urgency, banner, data_uri, facts, page, sign
 
 HEIGHT = 1400
 """Of the picture, in its own pixels."""
+MARGIN = 90
+"""Beside the picture, for the angles."""
 CURVE_COLOURS = ("#ffe14d", "#5fe0ff", "#b8ff8a", "#e3b3ff")
 URGENCY: dict[str, Urgency] = {"measured": "clear", "review": "review", "not_assessed": "unknown"}
 DEGREES = "\N{DEGREE SIGN}"
@@ -19,7 +21,9 @@ STYLE = """
 .film { display: grid; grid-template-columns: minmax(0, 1fr) minmax(0, 1fr); gap: 1.2rem; align-items: start }
 .film h2:first-child { margin-top: 0 }
 .film svg { width: 100%; max-height: 62rem; background: #000 }
+.film th { white-space: normal }
 .film svg path { fill: none; stroke-linecap: round }
+.film svg .halo { stroke: #000; stroke-width: 6; opacity: .45 }
 .film svg text { fill: #fff; stroke: #000; stroke-width: 5; paint-order: stroke; font-size: 22px;
   text-anchor: middle; dominant-baseline: central }
 .film svg .angle { fill: currentColor; font-size: 46px; font-weight: bold }
@@ -77,7 +81,8 @@ def _figure(measurement: Measurement) -> str:
         marks.append(_text(film.patient_side_on_right[0].upper(), np.array([width - 24, 24])))
     caption = "Solid green lines were accepted; dashed orange ones are doubtful." if endplates else ""
     picture = data_uri(Image.fromarray((255 * pixels).astype(np.uint8)))
-    return f"""<figure><svg viewBox="0 0 {width} {height}" role="img" aria-label="The film and its lines">
+    return f"""<figure><svg viewBox="-{MARGIN} 0 {width + 2 * MARGIN} {height}"
+role="img" aria-label="The film and its lines">
 <image href="{picture}" width="{width}" height="{height}"/>{"".join(marks)}</svg>
 <figcaption>{caption}</figcaption></figure>"""
 
@@ -108,12 +113,13 @@ def _cobb_marks(curve: Curve, lines: list[np.ndarray], width: int, colour: str) 
         beyond = crossing + 50 * (crossing - foot) / (np.linalg.norm(crossing - foot) or 1)
         marks += [_path("cobb", middle + np.outer(drawn, direction)), _path("cobb", np.array([foot, beyond]))]
     label = f"{curve.cobb_deg:.0f}{DEGREES}{'' if curve.accepted else '?'}"
-    place = np.array([np.clip(crossing[0] + outwards * 65, 55, max(width - 55, 55)), crossing[1]])
+    place = crossing + np.array([outwards * 80, 0])
     return f'<g color="{colour}">{"".join(marks)}{_text(label, place, "angle")}</g>'
 
 
 def _path(kind: str, ends: np.ndarray) -> str:
-    return f'<path class="{kind}" d="M{" ".join(f"{value:.1f}" for value in ends.ravel())}"/>'
+    steps = " ".join(f"{value:.1f}" for value in ends.ravel())
+    return "".join(f'<path class="{name}" d="M{steps}"/>' for name in ("halo", kind))
 
 
 def _text(words: str, place: np.ndarray, kind: str = "") -> str:

@@ -34,10 +34,10 @@ EVERY_UNCROPPED = 4
 
 def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silent) -> Row:
     """Write a row for each line and film to `out`, and the figures to its summary.json."""
-    films = read_films(data)
     networks = dict(zip(model.provenance.get("folds", ()), model.networks, strict=False))
+    films = [film for film in read_films(data) if film.fold in networks]
     folds = sorted({film.fold for film in films})
-    if len(folds) < 2 or not set(folds) <= set(networks):
+    if len(folds) < 2:
         raise InputError(
             f"{data}: evaluation needs films in two or more of the model's folds, {list(networks)}"
         )
@@ -54,11 +54,12 @@ def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silen
         for fold in folds
     }
     clicked = {method: list(_click_rows(found, models, method, progress)) for method in lines}
-    projections = [p for p in read_projections(data, progress) if p.fold in models]
+    projections = read_projections(data, folds, progress)
     cropped = list(_film_rows(films, models, None, progress))
     uncropped = list(_film_rows(films[::EVERY_UNCROPPED], models, projections, progress))
     summary = {
         "model": model.provenance.get("version"),
+        "folds": folds,
         "films": len(films),
         "patients": len({film.patient for film in films}),
         "films whose spine was found, given clicks": len(found),
@@ -67,12 +68,9 @@ def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silen
         "largest Cobb angle, no clicks": _film_figures(cropped),
         "the same in simulated surroundings": _film_figures(uncropped),
         "verdicts on CT projected from the side": _verdicts(projections, models, progress),
-        "people, labelling one film twice": _people(films),
+        "people, labelling one film twice": _people(read_films(data)),
     }
-    for name, rows in {
-        "lines": [row for rows in clicked.values() for row in rows],
-        "films": cropped + uncropped,
-    }.items():
+    for name, rows in (("lines", clicked["learned"] + clicked["thesis"]), ("films", cropped + uncropped)):
         with (out / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, rows[0])
             writer.writeheader()

@@ -46,7 +46,7 @@ def train(data: Path, steps: int, progress: Progress = silent) -> FilmModel:
     folds = sorted({film.fold for film in films})
     if len(folds) < 2:
         raise InputError(f"{data}: training needs films in at least two folds")
-    projections = read_projections(data, progress)
+    projections = read_projections(data, folds, progress)
     networks = {}
     for fold in folds:
         others = [projection.lateral for projection in projections if projection.fold != fold]
@@ -61,7 +61,7 @@ def with_classifiers(
     progress: Progress = silent,
 ) -> FilmModel:
     """Complete a model from networks, each under the fold that it never saw."""
-    found = list(found_spines(films, networks, progress))
+    found = list(found_spines([film for film in films if film.fold in networks], networks, progress))
     provenance = {
         "folds": list(networks),
         "steps": steps,

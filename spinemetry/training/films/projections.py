@@ -1,5 +1,6 @@
 """Simulated radiographs, made by adding up a CT along one direction."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,20 +30,19 @@ def project(volume: Volume, direction: int, pixel_mm: float = 0.8) -> Image.Imag
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    scan: str
     fold: int
     lateral: Image.Image
-    frontal: Image.Image
 
 
-def read_projections(data: Path, progress: Progress = silent) -> list[Projection]:
-    """Both views of each CT in `data/scans.csv` that may be trained on. Without that table there are none."""
+def read_projections(data: Path, folds: Collection[int], progress: Progress = silent) -> list[Projection]:
+    """A side view of each CT in `data/scans.csv` that may be trained on. Without that table there are none."""
     table = data / "scans.csv"
     rows = [row for row in read_rows(table) if row["ct"] and row["use"] == "train"] if table.exists() else []
+    rows = [row for row in rows if int(row["fold"]) in folds]
     projections = []
     for n, row in enumerate(rows):
         progress("Projecting CT scans", n / len(rows))
-        volume = read_volume(data / row["ct"])
-        views = project(volume, FROM_THE_SIDE), project(volume, FROM_THE_FRONT)
-        projections.append(Projection(row["scan"], int(row["fold"]), *views))
+        projections.append(
+            Projection(int(row["fold"]), project(read_volume(data / row["ct"]), FROM_THE_SIDE))
+        )
     return projections

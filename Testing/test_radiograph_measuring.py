@@ -1,0 +1,184 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from drawn_film import drawn_film
+from PIL import Image
+
+from spinemetry.endplates import checking
+from spinemetry.endplates.line_model import REGION, STRIP, Fit, LearnedFit, Line, ThesisFit, line_image
+from spinemetry.endplates.maps import along, below
+from spinemetry.endplates.model import read_film_model
+from spinemetry.endplates.quality import thesis_features
+from spinemetry.endplates.search import find_spine
+from spinemetry.endplates.starts import starts_for
+from spinemetry.imaging.radiograph import Radiograph
+from spinemetry.measuring import cobb, model_file
+from spinemetry.training.films.data import read_films, rough_clicks
+
+
+@pytest.fixture(scope="module")
+def film():
+    return drawn_film()
+
+
+@pytest.fixture(scope="module")
+def measured(film):
+    return cobb(film.pixels)
+
+
+@pytest.fixture(scope="module")
+def spine(film):
+    return find_spine(Radiograph(film.pixels), read_film_model(model_file()).networks)
+
+
+def tilt_errors(film, measurement, to_film=lambda points: points):
+    """Of each line, from the true tilt at its height."""
+    heights = [to_film(line.ends_px.mean(axis=0))[1] for line in measurement.endplates]
+    return np.abs(
+        [line.tilt_deg for line in measurement.endplates]
+        - np.interp(heights, film.midpoints[:, 1], film.tilts)
+    )
+
+
+def test_a_simulated_curve_is_found_without_clicks(film, measured):
+    assert len(measured.endplates) >= 30
+    assert tilt_errors(film, measured).mean() < 2
+    assert measured.curves[0].cobb_deg == pytest.approx(np.ptp(film.tilts), abs=6)
+    assert measured.curves[0].convex_side == "image right"
+    assert measured.models[0].startswith("radiograph-")
+
+
+def test_polarity_depth_size_and_margins_do_not_matter(film):
+    large = np.asarray(Image.fromarray(film.pixels).resize(2 * np.array(film.pixels.shape[::-1])), np.uint16)
+    result = cobb(60_000 - 16 * np.pad(large, [(900, 1200), (500, 100)]))
+    assert len(result.endplates) >= 30
+    assert tilt_errors(film, result, lambda point: (point - [500, 900]) / 2).mean() < 2
+
+
+def test_pixels_that_are_not_square_give_the_same_tilts(film):
+    result = cobb(Radiograph(film.pixels.repeat(2, axis=1), aspect=2.0))
+    assert tilt_errors(film, result).mean() < 2
+
+
+def test_points_keep_their_order_and_get_their_sides(film):
+    order = np.random.default_rng(0).permutation(np.arange(14, 32))
+    result = cobb(film.pixels, film.midpoints[order] + [3, 1])
+    assert [(line.vertebra, line.side == "lower") for line in result.endplates] == [
+        divmod(i - 14, 2) for i in order
+    ]
+    assert np.abs([line.tilt_deg for line in result.endplates] - film.tilts[order]).mean() < 2
+
+
+def test_two_points_from_a_file_give_one_angle(film, tmp_path):
+    np.savetxt(tmp_path / "points.csv", film.midpoints[[10, 29]], delimiter=",", header="x,y", comments="")
+    (curve,) = cobb(film.pixels, tmp_path / "points.csv").curves
+    assert curve.cobb_deg == pytest.approx(film.tilts[29] - film.tilts[10], abs=4)
+
+
+def test_a_point_off_the_spine_is_rejected(film):
+    result = cobb(film.pixels, film.midpoints[[10, 29]] + [[0, 0], [130, 0]])
+    assert (result.verdict, result.endplates[1].accepted) == ("review", False)
+
+
+def test_the_thesis_method_measures_from_the_same_points(film):
+    result = cobb(film.pixels, film.midpoints[22:32], method="thesis")
+    assert result.method == "thesis"
+    assert np.median(tilt_errors(film, result)) < 5
+
+
+def test_part_of_a_spine_is_for_review(film):
+    result = cobb(film.pixels[len(film.pixels) // 3 :])
+    assert result.verdict == "review" and "vertebrae were found" in result.reason
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        np.zeros((600, 200)),
+        np.random.default_rng(0).random((600, 200)),
+        np.arange(4).reshape(2, 2),
+        np.eye(3, 9000),
+    ],
+    ids=["blank", "noise", "tiny", "strip"],
+)
+def test_a_picture_without_a_spine_is_not_assessed(pixels):
+    result = cobb(pixels)
+    assert (result.verdict, result.endplates, result.curves) == ("not_assessed", (), ())
+
+
+def test_a_lateral_by_its_header_is_not_assessed(film):
+    assert cobb(Radiograph(film.pixels, lateral=True)).verdict == "not_assessed"
+
+
+def bar(tilt, midpoint, shape=(400, 400)):
+    offsets = np.moveaxis(np.indices(shape)[::-1], 0, -1) - midpoint
+    return line_image(offsets @ np.stack([along(tilt), below(tilt)]).T)
+
+
+def test_points_on_an_unrecognised_picture_get_lines_to_review():
+    result = cobb(bar(-6, (200, 100)) + bar(5, (200, 300)), [(202, 101), (199, 299)])
+    assert result.verdict == "review" and not any(line.accepted for line in result.endplates)
+    assert result.curves[0].cobb_deg == pytest.approx(11, abs=1)
+
+
+def test_the_thesis_registration_turns_the_model_onto_a_line():
+    line = ThesisFit().register(bar(12, (200, 200)), Line(np.array([203.0, 198.0]), 5, 80))
+    assert line.tilt == pytest.approx(12, abs=0.5)
+    assert (line.midpoint - 200) @ below(12) == pytest.approx(0, abs=0.5)
+
+
+def test_the_prior_holds_the_learned_registration_back():
+    membership = np.exp(-0.5 * (STRIP @ below(6) / 3.5) ** 2)
+    prior = Line(np.zeros(2), 0, 80)
+    free, held = (LearnedFit(stiffness=k).register(membership, prior)[0].tilt for k in (0, 0.01))
+    assert free == pytest.approx(6, abs=0.3)
+    assert 1 < held < 5
+
+
+def test_the_thesis_features_are_higher_on_an_edge_than_beside_it():
+    on, beside = (thesis_features(REGION[..., 1] > y, line_image(REGION)) for y in (0, 9))
+    assert on[0] > 0.5 > beside[0] and on[1] > 0.9 > beside[1]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "tilt", "accepted"),
+    [
+        ([(1, 1), (2, 1)], 1, True),
+        ([(1, -1), (2, 1)], 2, True),
+        ([(1, -1), (2, -1)], 1, False),
+        ([(46, 1)], 46, False),
+    ],
+    ids=["first accepted", "second accepted", "neither", "steep"],
+)
+def test_a_rejected_line_is_tried_again_and_then_marked(spine, monkeypatch, attempts, tilt, accepted):
+    start = starts_for(spine)[20]
+    fits = [Fit(Line(start.point, tilt, 40), np.array([score])) for tilt, score in attempts]
+    monkeypatch.setitem(checking.ATTEMPTS, "learned", [lambda *_, fit=fit: fit for fit in fits])
+    line = checking.fit_endplate(spine.maps, start, "learned", lambda features: features[0])
+    assert (line.tilt_deg, line.accepted, line.reason is None) == (tilt, accepted, accepted)
+
+
+def test_progress_can_cancel(film):
+    def cancel(task, fraction):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cobb(film.pixels, progress=cancel)
+
+
+def test_measuring_imports_no_training_library():
+    code = "import sys, spinemetry.measuring; assert not {'torch', 'sklearn', 'matplotlib'} & {*sys.modules}"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_real_films_are_measured_by_networks_that_never_saw_them(data):
+    model, cobb_errors, line_errors = read_film_model(model_file()), [], []
+    for film in [film for film in read_films(data) if film.fold in model.provenance["folds"]][5::25]:
+        unseen = replace(model, networks=(model.networks[model.provenance["folds"].index(film.fold)],))
+        cobb_errors.append(cobb(film.path, model=unseen).curves[0].cobb_deg - film.largest_cobb)
+        lines = cobb(film.path, rough_clicks(film), model=unseen).endplates
+        line_errors += list([line.tilt_deg for line in lines] - film.tilts.ravel())
+    assert np.abs(cobb_errors).mean() < 4.5 and np.abs(line_errors).mean() < 2.7
