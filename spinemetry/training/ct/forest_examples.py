@@ -20,6 +20,8 @@ from spinemetry.training.forest_fitting import Examples, Growth
 MOST_SCALING, MOST_TURNING = 0.15, 0.17
 """The perturbations for the searches, which cover half a step between their poses."""
 TRIPLET_SCALING, TRIPLET_TURNING = 0.07, 0.08
+WRONG_POSE = 0.42
+"""Seen this far from its own pose, in radians or log scale, a corner counts as background."""
 BACKGROUNDS = 12
 """Frames of background from each picture."""
 
@@ -51,7 +53,10 @@ def corner_examples(views: Iterable[SlabView], growth: Growth, random: np.random
             picture = slab_greys(view.pixels)
             back, front = (as_complex(view.outlines[:, corner]) for corner in (LOWER_BACK, LOWER_FRONT))
             for at, endplate in zip(back[view.exact], (back - front)[view.exact], strict=True):
-                yield picture, Pose(endplate / ENDPLATE_PIXELS, at), True
+                turn, other = endplate / ENDPLATE_PIXELS, random.choice(CORNER_SEARCH.turns)
+                yield picture, Pose(turn, at), True
+                if abs(np.log(other / turn)) > WRONG_POSE and random.random() < 0.7:
+                    yield picture, Pose(other, at + endplate * complex(*random.uniform(-0.5, 0.5, 2))), False
             yield from _background(picture, back, CORNER_SEARCH, growth, random)
 
     return _centred(sightings(), growth, random)
