@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinemetry.fractures.attenuation import trabecular_hu
-from spinemetry.fractures.heights import body_depth, measure_heights
+from spinemetry.fractures.heights import Morphometry, measure
 from spinemetry.fractures.norms import Norms
 from spinemetry.fractures.paper_score import paper_scores
 from spinemetry.fractures.result import Heights, Shape, Vertebra
@@ -34,34 +34,36 @@ def grade_spine(spine: Spine, norms: Norms, with_attenuation: bool = True) -> tu
     for body in spine.bodies:
         outline = spine.slab.midplane.to_lps(body.outline)
         vertebrae.append(Vertebra(body.level, False, body.flaw, body_centre(outline), outline, body.quality))
-    sound = [i for i, body in enumerate(spine.bodies) if body.flaw is None]
-    if not sound:
+    levels = {i: body.level for i, body in enumerate(spine.bodies) if body.level and not body.flaw}
+    if not levels:
         return tuple(vertebrae)
 
-    heights, lines = map(
-        np.array, zip(*(measure_heights(vertebrae[i].outline_lps) for i in sound), strict=True)
-    )
-    depths = np.array([body_depth(vertebrae[i].outline_lps) for i in sound])
-    expected = norms.expected_heights([spine.bodies[i].level for i in sound], heights, depths)
-    papers = paper_scores(heights, norms.whitening)
-    for k, i in enumerate(sound):
-        losses = 1 - heights[k] / expected[k]
-        loss = max(float(losses.max()), 0.0)
-        grade = genant_grade(loss)
-        vertebrae[i] = replace(
-            vertebrae[i],
-            assessed=True,
-            heights_mm=Heights(*heights[k].tolist()),
-            expected_heights_mm=Heights(*expected[k].tolist()),
-            height_lines_lps=lines[k],
-            height_loss=loss,
-            grade=grade,
-            near_grade_boundary=genant_grade(loss - NEAR_BOUNDARY) != genant_grade(loss + NEAR_BOUNDARY),
-            shape=fracture_shape(losses) if grade else None,
-            score=loss,
-            paper_score=float(papers[k]),
-            trabecular_hu=trabecular_hu(spine.slab, spine.bodies[i].outline)
-            if with_attenuation and not grade
-            else None,
-        )
+    measures = [measure(vertebrae[i].outline_lps) for i in levels]
+    expected = norms.expected_heights(list(levels.values()), measures)
+    papers = paper_scores(np.array([m.heights for m in measures]), norms.whitening)
+    for i, *numbers in zip(levels, measures, expected, papers, strict=True):
+        vertebrae[i] = _graded(vertebrae[i], *numbers)
+        if with_attenuation and vertebrae[i].grade == 0:
+            vertebrae[i] = replace(
+                vertebrae[i], trabecular_hu=trabecular_hu(spine.slab, spine.bodies[i].outline)
+            )
     return tuple(vertebrae)
+
+
+def _graded(vertebra: Vertebra, measured: Morphometry, expected: np.ndarray, paper_score: float) -> Vertebra:
+    losses = 1 - measured.heights / expected
+    loss = max(float(losses.max()), 0.0)
+    grade = genant_grade(loss)
+    return replace(
+        vertebra,
+        assessed=True,
+        heights_mm=Heights(*measured.heights.tolist()),
+        expected_heights_mm=Heights(*expected.tolist()),
+        height_lines_lps=measured.lines,
+        height_loss=loss,
+        grade=grade,
+        near_grade_boundary=genant_grade(loss - NEAR_BOUNDARY) != genant_grade(loss + NEAR_BOUNDARY),
+        shape=fracture_shape(losses) if grade else None,
+        score=loss,
+        paper_score=float(paper_score),
+    )

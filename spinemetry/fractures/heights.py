@@ -1,5 +1,7 @@
 """Six-point morphometry: a body's front, middle and back height."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis
@@ -8,9 +10,40 @@ from spinemetry.localisation.track import unit
 FRONT, BACK = 1, 9
 """Places along the endplates: on the bony rim, inside the rounded corners and their osteophytes."""
 MIDDLES = np.arange(3, 8)
+FRONT_WALL, BACK_WALL = [29, 30], [13]
+"""The outline's points halfway down each wall."""
+CUP_OF_HEIGHT, CUP_OF_SAG = 0.11, 0.65
+"""Of a sag across the whole endplate, only a quarter to a half lies in the two fifths about its lowest point."""
 
 
-def height_profile(outline_lps: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True, eq=False)
+class Morphometry:
+    heights: np.ndarray
+    """Anterior, middle and posterior, in mm."""
+    lines: np.ndarray
+    """(3, 2, 3): the two ends of each."""
+    middle_at: float
+    """Where the middle height was taken, from 0 at the front rim to 1 at the back rim."""
+    depth: float
+    """From wall to wall, halfway down."""
+
+
+def measure(outline_lps: np.ndarray) -> Morphometry:
+    """The middle height is taken where the body sags most under the line between its rims."""
+    profile = _height_profile(outline_lps)
+    straight = np.interp(np.arange(len(profile)), [FRONT, BACK], profile[[FRONT, BACK]])
+    profile = _without_cup(profile, straight)
+    middle = int(MIDDLES[np.argmin((profile / straight)[MIDDLES])])
+    places = [FRONT, middle, BACK]
+    return Morphometry(
+        profile[places],
+        np.stack([outline_lps[UPPER_ENDPLATE[places]], outline_lps[LOWER_ENDPLATE[places]]], axis=1),
+        (middle - FRONT) / (BACK - FRONT),
+        float(np.linalg.norm(outline_lps[FRONT_WALL].mean(axis=0) - outline_lps[BACK_WALL].mean(axis=0))),
+    )
+
+
+def _height_profile(outline_lps: np.ndarray) -> np.ndarray:
     """The distance between the endplates at each place from front to back, square to the body's axis."""
     axis = unit(body_axis(outline_lps[CORNERS]))
     spans = outline_lps[UPPER_ENDPLATE] - outline_lps[LOWER_ENDPLATE]
@@ -18,22 +51,11 @@ def height_profile(outline_lps: np.ndarray) -> np.ndarray:
     return np.maximum(spans @ upright, 0.1)
 
 
-def measure_heights(outline_lps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The three heights, and the two ends of each (3, 2, 3).
-
-    The middle one is taken where the body sags most under the line between its rims. It is the median of
-    three neighbouring heights there, so that the narrow cup of a Schmorl node doesn't count.
-    """
-    profile = height_profile(outline_lps)
-    straight = np.interp(MIDDLES, [FRONT, BACK], profile[[FRONT, BACK]])
-    bridged = np.median([profile[MIDDLES + shift] for shift in (-1, 0, 1)], axis=0)
-    deepest = int(np.argmin(bridged / straight))
-    places = [FRONT, MIDDLES[deepest], BACK]
-    lines = np.stack([outline_lps[UPPER_ENDPLATE[places]], outline_lps[LOWER_ENDPLATE[places]]], axis=1)
-    return np.array([profile[FRONT], bridged[deepest], profile[BACK]]), lines
-
-
-def body_depth(outline_lps: np.ndarray) -> float:
-    """From the middle of the front wall to the middle of the back wall."""
-    front = outline_lps[CORNERS[3] + 3 : CORNERS[3] + 5].mean(axis=0)
-    return float(np.linalg.norm(front - outline_lps[CORNERS[1] + 3]))
+def _without_cup(profile: np.ndarray, straight: np.ndarray) -> np.ndarray:
+    """Bridge a Schmorl node: a dip that is deep, and narrow for its depth. A broken endplate sags broadly."""
+    deepest = MIDDLES[np.argmax((straight - profile)[MIDDLES])]
+    bridge = np.linspace(profile[deepest - 2], profile[deepest + 2], 5)
+    dip, sag = bridge[2] - profile[deepest], straight[deepest] - profile[deepest]
+    if dip < max(CUP_OF_HEIGHT * straight[deepest], CUP_OF_SAG * sag):
+        return profile
+    return np.r_[profile[: deepest - 2], bridge, profile[deepest + 3 :]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spinemetry.fractures.heights import body_depth, measure_heights
+from spinemetry.fractures.heights import Morphometry, measure
 from spinemetry.fractures.paper_score import Whitening, height_ratios
 from spinemetry.imaging.levels import rank
 from spinemetry.landmarks.storage import Arrays
@@ -15,8 +15,7 @@ RANKS = np.arange(rank("T1"), rank("L5") + 1)
 NEIGHBOURHOOD = 4
 SOUND_MARGIN = 0.07
 """A neighbour serves as a reference unless it is this much lower than the tall ones around."""
-CRUSH_RAMP = (0.04, 0.12)
-"""A body lower than its neighbours by the first of these is just small; by the second, its walls have sunk."""
+DEPTH_WEIGHT = 0.25
 SQUAT_SPREADS = 2.0
 """However low its neighbours are, a body isn't expected to be squatter than this many spreads under the norm."""
 
@@ -35,9 +34,7 @@ class Norms:
 
         People differ in size and are scanned over different levels, so size and level are fitted in turn.
         """
-        sizes = [
-            np.array([[*measure_heights(o)[0], body_depth(o)] for o in outlines]) for _, outlines in spines
-        ]
+        sizes = [_sizes([measure(outline) for outline in outlines]) for _, outlines in spines]
         ranks = np.concatenate([[rank(level) for level in levels] for levels, _ in spines])
         people = np.repeat(np.arange(len(spines)), [len(levels) for levels, _ in spines])
         logs, seen = np.log(np.concatenate(sizes)), np.unique(ranks)
@@ -54,20 +51,22 @@ class Norms:
         whitening = Whitening.learn(np.concatenate([height_ratios(size[:, :3]) for size in sizes]))
         return cls(table, float(robust_spread(residuals[:, 2] - residuals[:, 3])), whitening)
 
-    def expected_heights(self, levels: Sequence[str], heights: np.ndarray, depths: np.ndarray) -> np.ndarray:
-        """Each body's three heights had it not broken: its level's wedging, at its own size or its neighbours'.
+    def expected_heights(self, levels: Sequence[str], bodies: Sequence[Morphometry]) -> np.ndarray:
+        """Each body's three heights had it not broken: its level's wedging, at the size that the evidence gives.
 
-        As Genant's readers do, the middle height is held against the straight line between the rims.
+        That is the size of its own taller wall or of its sound neighbours, whichever is greater, tempered by
+        its depth, which no fracture lessens. As in Genant's reading, the middle height is held against the
+        straight line between the rims.
         """
         ranks = np.array([rank(level) for level in levels])
         usual = self.log_sizes[ranks]
-        front, _, back = (np.log(heights) - usual[:, :3]).T
-        own = np.maximum(back, (front + back) / 2)
-        floor = np.median(np.log(depths) - usual[:, 3]) - SQUAT_SPREADS * self.squat_spread
-        shortfall = np.maximum(_neighbours_size(ranks, own), floor) - own
-        size = own + shortfall * np.clip((shortfall - CRUSH_RAMP[0]) / np.ptp(CRUSH_RAMP), 0, 1)
+        front, _, back, depth = (np.log(_sizes(bodies)) - usual).T
+        floor = np.full_like(depth, np.median(depth) - SQUAT_SPREADS * self.squat_spread)
+        size = np.max([front, back, _neighbours_size(ranks, (front + back) / 2), floor], axis=0)
+        size += DEPTH_WEIGHT * (depth - size)
         anterior, _, posterior = np.exp(usual[:, :3] + size[:, None]).T
-        return np.stack([anterior, (anterior + posterior) / 2, posterior], axis=-1)
+        middle = anterior + (posterior - anterior) * [body.middle_at for body in bodies]
+        return np.stack([anterior, middle, posterior], axis=-1)
 
     def to_arrays(self) -> Arrays:
         return {
@@ -81,6 +80,10 @@ class Norms:
         return cls(
             arrays["log_sizes"], float(arrays["squat_spread"]), Whitening(arrays["median"], arrays["matrix"])
         )
+
+
+def _sizes(bodies: Sequence[Morphometry]) -> np.ndarray:
+    return np.array([[*body.heights, body.depth] for body in bodies])
 
 
 def _neighbours_size(ranks: np.ndarray, sizes: np.ndarray) -> np.ndarray:

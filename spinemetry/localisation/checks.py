@@ -19,7 +19,7 @@ LEAST_QUALITY = 0.3
 POOR_FIT = "the outline fits poorly"
 IMPLANT_HU, IMPLANT_SHARE = 1400.0, 0.04
 """Bone, even sclerotic, is rarely this dense; cement and metal are."""
-EDGE_TOLERANCE_MM, NEAR_EDGE_MM = 0.5, 2.5
+EDGE_TOLERANCE_MM, ON_EDGE_MM, NEAR_EDGE_MM = 0.5, 1.0, 2.5
 WIDEST_DISC, WIDER_THAN_USUAL = 0.42, 1.9
 """A disc taller than this share of the bodies' depth, and this many times the spine's usual, may hide a body."""
 
@@ -59,6 +59,8 @@ def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     poor = body.quality < LEAST_QUALITY
     if not _in_view(body.outline, slab, volume, NEAR_EDGE_MM if poor else -EDGE_TOLERANCE_MM):
         return CUT_OFF
+    if any(_along_edge(body.outline, side, slab, volume) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE)):
+        return CUT_OFF
     if volume.step_at(slab.midplane.to_lps(body.outline)).max() > WIDEST_GAP_MM:
         return "slices are missing"
     upper, lower = body.outline[UPPER_ENDPLATE[1:-1]], body.outline[LOWER_ENDPLATE[1:-1]]
@@ -72,6 +74,13 @@ def _in_view(outline: np.ndarray, slab: Slab, volume: Volume, margin_mm: float) 
     """Whether the outline, grown by the margin, lies in the scan and within its reconstructed circle."""
     grown = slab.midplane.to_lps(outline + unit(outline - body_centre(outline)) * margin_mm / PIXEL_MM)
     return bool(volume.contains(grown).all() and (volume.sample(grown) < AIR_HU + 30).sum() < 3)
+
+
+def _along_edge(outline: np.ndarray, endplate: np.ndarray, slab: Slab, volume: Volume) -> bool:
+    """An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it."""
+    middle = outline[endplate[3:8]]
+    beyond = middle + unit(middle - body_centre(outline)) * ON_EDGE_MM / PIXEL_MM
+    return bool(volume.contains(slab.midplane.to_lps(beyond)).mean() < 0.5)
 
 
 def _gap_in(bodies: Sequence[Body]) -> str | None:

@@ -29,7 +29,7 @@ THORACIC_COUNTS = {11: 0.02, 12: 0.97, 13: 0.01}
 LUMBAR_COUNTS = {4: 0.02, 5: 0.94, 6: 0.04}
 REGION_DOUBT = 0.004
 """No single body's region is believed more firmly than this allows."""
-CERTAIN = 0.97
+CERTAIN, PLAIN_REGION = 0.97, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +59,17 @@ def naming_picture(volume: Volume, midplane: Midplane, outlines: np.ndarray) -> 
     origin = midplane.to_lps(centre)
     backward, across = midplane.to_lps(centre + unit(axis)) - origin, midplane.to_lps(centre, 1.0) - origin
     coronal = origin[:, None] + SIDEWAYS_MM[:, None] * across[:, None]
-    ribs, organs = (
-        volume.sample(coronal + depths[:, None, None, None] * backward[:, None])
-        for depths in (RIB_DEPTHS_MM, ORGAN_DEPTHS_MM)
+    nudge = 0.75 * (across + np.cross(backward, across))[:, None]
+    behind, in_front = (
+        depths[:, None, None, None] * backward[:, None] for depths in (RIB_DEPTHS_MM, ORGAN_DEPTHS_MM)
     )
-    sagittal = volume.sample(origin[:, None] + SIDEWAYS_MM[:, None] / 2 * backward[:, None])
-    return np.stack([ribs.max(axis=0), organs.mean(axis=0), sagittal], axis=-1)
+    ribs = (volume.sample(coronal + behind + nudge) + volume.sample(coronal + behind - nudge)) / 2
+    ribs = (ribs[1:] + ribs[:-1]) / 2  # a MIP of unsmoothed noise would drown a thin last rib
+    sagittal = origin[:, None] + SIDEWAYS_MM[:, None] / 2 * backward[:, None]
+    midline = volume.sample(sagittal + np.linspace(-4, 4, 5)[:, None, None, None] * across[:, None])
+    return np.stack(
+        [ribs.max(axis=0), volume.sample(coronal + in_front).mean(axis=0), midline.mean(axis=0)], axis=-1
+    )
 
 
 def read_evidence(volume: Volume, midplane: Midplane, outlines: np.ndarray, network: Network) -> Evidence:
@@ -114,7 +119,8 @@ def name_levels(evidence: Evidence, spacing: Spacing) -> tuple[tuple[str, ...], 
     )
     names = list(priors)[chances.argmax()]
     anchored = len({name[0] for name in names}) > 2 and _is_usual(names)
-    return names, bool(anchored and chances.max() > CERTAIN)
+    plain = _region_chances(names, evidence).min() > PLAIN_REGION
+    return names, bool(anchored and plain and chances.max() > CERTAIN)
 
 
 def _namings(count: int) -> Iterator[tuple[tuple[str, ...], float]]:
@@ -135,9 +141,12 @@ def _is_usual(names: Sequence[str]) -> bool:
 
 def _log_likelihood(names: Sequence[str], evidence: Evidence, spacing: Spacing) -> float:
     labels = np.array([rank(name) for name in names])
-    regions = evidence.regions[np.arange(len(names)), [REGIONS.index(name[0]) for name in names]]
     shift = np.median(
         evidence.labels - labels
     )  # the guesses along one spine err together, so they count once
     misfit = surprise(shift, LEVEL_SPREAD) + spacing.misfit(labels, evidence.centres_lps)
-    return float(np.log(regions + REGION_DOUBT).sum() - misfit)
+    return float(np.log(_region_chances(names, evidence) + REGION_DOUBT).sum() - misfit)
+
+
+def _region_chances(names: Sequence[str], evidence: Evidence) -> np.ndarray:
+    return evidence.regions[np.arange(len(names)), [REGIONS.index(name[0]) for name in names]]

@@ -10,23 +10,35 @@ from spinemetry.localisation.track import Track, unit
 
 AXIAL_PIXEL_MM = 3.0
 AXIAL_STEP_MM = 6.0
+TISSUE_HU, MARGIN_MM = 0, 15.0
 STRIDE = 2
 """The network gives a body's presence, the offset to its centre and the way to its arch at every second pixel."""
 MOST_DRIFT = 2
 """Cells that the path may move from one slice to the next."""
 DRIFT_COST = 0.03
+FULL_AGREEMENT = 0.8
+"""A spine faces one way throughout, so a vote counts fully only when it faces about as the rest do."""
 LEAST_PRESENCE = 0.2
 LEAST_SLICES = 3
 
 
 def axial_slices(volume: Volume) -> tuple[np.ndarray, np.ndarray]:
-    """Coarse slices (z from the head, y, x) in HU, and the LPS of each one's first pixel."""
+    """Coarse slices of the patient (z from the head, y, x) in HU, and the LPS of each one's first pixel."""
     low, high = volume.bounds()
-    x, y = (np.arange(low[i], high[i] + 1, AXIAL_PIXEL_MM) for i in (0, 1))
     heights = np.arange(high[2] - min(1.0, (high - low)[2] / 2), low[2] - 0.01, -AXIAL_STEP_MM)
-    plane = np.stack(np.broadcast_arrays(x, y[:, None], 0.0), axis=-1)
-    slices = np.stack([volume.sample(plane + np.array([0, 0, z])) for z in heights])
-    return slices, np.stack(np.broadcast_arrays(x[0], y[0], heights), axis=-1)
+    glance = _grid(low, high, 4 * AXIAL_PIXEL_MM, heights[::3])
+    if len(tissue := glance[volume.sample(glance, order=0) > TISSUE_HU]):
+        low, high = (
+            np.maximum(low, tissue.min(axis=0) - MARGIN_MM),
+            np.minimum(high, tissue.max(axis=0) + MARGIN_MM),
+        )
+    slices = [volume.sample(_grid(low, high, AXIAL_PIXEL_MM, np.array([z])))[0] for z in heights]
+    return np.stack(slices), np.stack(np.broadcast_arrays(low[0], low[1], heights), axis=-1)
+
+
+def _grid(low: np.ndarray, high: np.ndarray, pixel_mm: float, heights: np.ndarray) -> np.ndarray:
+    x, y = (np.arange(low[i], high[i] + 1, pixel_mm) for i in (0, 1))
+    return np.stack(np.broadcast_arrays(x, y[:, None], heights[:, None, None]), axis=-1)
 
 
 def with_neighbours(count: int) -> np.ndarray:
@@ -37,9 +49,12 @@ def with_neighbours(count: int) -> np.ndarray:
 def find_track(volume: Volume, network: Network) -> Track | None:
     slices, origins = axial_slices(volume)
     votes = network(np.moveaxis(network_input(slices)[with_neighbours(len(slices))], 1, -1))
-    path = _best_path(special.expit(votes[..., 0]))
-    on_path = votes[np.arange(len(path)), path[:, 0], path[:, 1]]
-    seen = _best_run(special.expit(on_path[:, 0]) - LEAST_PRESENCE)
+    presence = special.expit(votes[..., 0])
+    facing = unit((presence[..., None] ** 4 * votes[..., 3:5]).sum(axis=(0, 1, 2)))
+    presence *= np.clip(votes[..., 3:5] @ facing / FULL_AGREEMENT, 0, 1)
+    path = _best_path(presence)
+    cells = np.arange(len(path)), path[:, 0], path[:, 1]
+    on_path, seen = votes[cells], _best_run(presence[cells] - LEAST_PRESENCE)
     if len(seen) < LEAST_SLICES:
         return None
     flat = np.eye(2, 3)

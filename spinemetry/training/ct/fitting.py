@@ -18,7 +18,7 @@ from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.version import VERSION
 
-STEPS = {"tracker": 6000, "detector": 5000, "outliner": 10000, "namer": 4000}
+STEPS = {"tracker": 8000, "detector": 4500, "outliner": 9000, "namer": 5000}
 SHAPE_SLABS = 400
 
 
@@ -32,7 +32,7 @@ def train(
     progress: Progress,
 ) -> None:
     """Fit one method's model and write it into the folder `out`. Time grows in proportion to the effort."""
-    if not any(material.naming for material in materials):
+    if not any(material.naming and material.is_real for material in materials):
         raise InputError(f"{data}: training needs a CT with outlined bodies whose levels are certain")
     model: NetworkModel | ForestModel
     if method == "network":
@@ -86,7 +86,7 @@ def _emphasis(material: Material) -> int:
 
 def learn_norms(materials: Sequence[Material]) -> Norms:
     spines = []
-    for annotation in filter(None, (material.annotation for material in materials)):
+    for annotation in filter(None, (material.annotation for material in materials if material.is_real)):
         kept = [
             i for i, level in enumerate(annotation.levels) if level[0] in "TL" and not annotation.flaws[i]
         ]

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from spinemetry.landmarks.haar import frame_boxes
+from spinemetry.landmarks.haar import NO_BOX, frame_boxes
 from spinemetry.landmarks.local_model import Frame
-from spinemetry.landmarks.pose import Pose, as_complex
+from spinemetry.landmarks.pose import Pose, as_complex, as_points
+from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.landmarks.voting import Search
 from spinemetry.localisation.outline import LOWER_BACK, LOWER_FRONT, POINTS
 from spinemetry.localisation.paper.coronal import ARCH_SEARCH, mip_greys
@@ -98,19 +99,29 @@ def triplets_of(view: SlabView) -> np.ndarray:
     )
 
 
+def triplet_shapes(views: Iterable[SlabView], explained: float) -> ShapeModel:
+    """The shape model, whose mean stands upright so that endplates run along the features' boxes."""
+    triplets = as_complex(np.concatenate([triplets_of(view) for view in views]))
+    endplates = (triplets[:, LOWER_BACK::POINTS] - triplets[:, LOWER_FRONT::POINTS]).sum(
+        axis=1, keepdims=True
+    )
+    return ShapeModel.learn(as_points(triplets / endplates), explained)
+
+
 def triplet_examples(views: Sequence[SlabView], frame: Frame, random: np.random.Generator) -> Examples:
     """A frame for each triplet. Its three bodies are instances of the same 33 landmarks."""
-    boxes, points, middle = [], [], complex(*frame.mean.mean(axis=0))
+    points, middle = list[np.ndarray](), complex(*frame.mean.mean(axis=0))
+    boxes = np.empty((sum(len(triplets_of(view)) for view in views), NO_BOX + 1, *frame.shape), np.uint8)
     for view in views:
         picture = slab_greys(view.pixels)
         for triplet in triplets_of(view):
             pose = frame.pose(triplet)
             turn = pose.turn * _perturbation(TRIPLET_SCALING, TRIPLET_TURNING, random)
             pose = Pose(turn, pose.shift + (pose.turn - turn) * middle)
-            boxes.append(frame_boxes(picture, pose, frame.shape))
+            boxes[len(points) // TRIPLET] = frame_boxes(picture, pose, frame.shape)
             points += np.split(pose.inverse()(triplet), TRIPLET)
     frames = np.arange(len(points)) // TRIPLET
-    return Examples(np.array(boxes), frames, np.array(points), np.ones(len(points), bool))
+    return Examples(boxes, frames, np.array(points), np.ones(len(points), bool))
 
 
 def _perturbation(scaling: float, turning: float, random: np.random.Generator) -> complex:

@@ -8,7 +8,9 @@ import numpy as np
 
 from spinemetry.errors import InputError
 from spinemetry.imaging.masks import read_mask
+from spinemetry.imaging.phantom import SPINE, synthetic_ct
 from spinemetry.imaging.reading import read_volume
+from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import Annotation
 from spinemetry.progress import Progress
 from spinemetry.training.ct.coronal_views import CoronalView, coronal_view
@@ -39,6 +41,10 @@ class Material:
     coronal: CoronalView | None = None
     naming: NamingView | None = None
 
+    @property
+    def is_real(self) -> bool:
+        return self.scan.mask_by != "simulation"
+
 
 def gather(
     scans: Sequence[Scan], seed: int, progress: Progress, skipped: Callable[[str], None]
@@ -54,7 +60,7 @@ def gather(
             )
         except InputError as error:
             skipped(str(error))
-    return materials
+    return materials + simulated_material(seed) if materials else []
 
 
 def material_of(scan: Scan, slabs: int, random: np.random.Generator) -> Material:
@@ -66,7 +72,23 @@ def material_of(scan: Scan, slabs: int, random: np.random.Generator) -> Material
         return Material(
             scan, annotation, [slab_view(mask, annotation, random, from_mask=True) for _ in range(3)]
         )
-    ct = read_volume(scan.ct)
+    return _views_of(scan, read_volume(scan.ct), annotation, slabs, random)
+
+
+def simulated_material(seed: int) -> list[Material]:
+    """Two phantoms. Few real scans show the whole spine with its ribs and pelvis, and these do."""
+    materials = []
+    for i, levels in enumerate((SPINE, SPINE[7:]), start=1):
+        phantom = synthetic_ct(levels, {}, seed=1000 * i + seed)
+        scan = Scan(f"phantom-{i}", "phantom", -1, None, None, mask_by="simulation")
+        annotation, _ = annotation_of(scan, phantom.mask)
+        materials.append(_views_of(scan, phantom.ct, annotation, 2, np.random.default_rng([seed, i])))
+    return materials
+
+
+def _views_of(
+    scan: Scan, ct: Volume, annotation: Annotation | None, slabs: int, random: np.random.Generator
+) -> Material:
     return Material(
         scan,
         annotation,

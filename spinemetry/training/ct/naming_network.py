@@ -46,6 +46,10 @@ def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> t
     places = coronal, coronal, np.stack([shift + scale * x, rows + random.normal(0, 0.1) * x], axis=-1)
     image = np.stack([sample(view.picture[..., i], place, AIR_HU) for i, place in enumerate(places)], axis=-1)
     image = vary_tissue(image, random)
+    if random.random() < 0.3:  # noise lifts a MIP's soft tissue
+        image[..., 0] = np.where(
+            image[..., 0] > -200, np.maximum(image[..., 0], random.uniform(60, 200)), image[..., 0]
+        )
     for _ in range(random.choice([0, 0, 1, 3])):  # contrast in the kidneys, implants and calcium
         channel, gain = random.integers(3), np.exp(random.uniform(np.log(100), np.log(1500)))
         centre, radii = random.uniform(0, shape[::-1]), random.uniform(1, 7, 2)
@@ -54,8 +58,9 @@ def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> t
     first, last = (random.uniform(0, 4) if random.random() < 0.3 else -1 for _ in range(2))
     last = BODIES - 1 - last
     image[(y < first * ROWS_PER_BODY) | (y > last * ROWS_PER_BODY)] = AIR_HU
-    if random.random() < 0.2:  # a field of view held close to the spine
-        image[np.abs(x) > random.uniform(13, 30), :2] = AIR_HU
+    if random.random() < 0.35:  # a field of view held close to the spine, or ending beside it
+        left, right = random.uniform(12, 22, 2) if random.random() < 0.7 else random.permutation([99, 9])
+        image[(x < -left) | (x > right), :2] = AIR_HU
     if random.random() < 0.3:  # the organs are a hint, and mustn't become the answer
         image[..., 1] = AIR_HU
 

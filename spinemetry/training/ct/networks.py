@@ -49,7 +49,7 @@ def fit_tracker(views: Sequence[AxialView], steps: int, seed: int, progress: Pro
             outputs[..., 1:], targets, presence**2
         )
 
-    layers = u_net([12, 24, 40], outputs=5, first_stride=tracking.STRIDE)
+    layers = u_net([12, 28, 48], outputs=5, first_stride=tracking.STRIDE)
     example = partial(tracker_example, [view for view in views if len(view.known)])
     return fit_network("tracking", layers, example, loss, steps, seed=seed, progress=progress)
 
@@ -58,10 +58,10 @@ def tracker_example(views: Sequence[AxialView], random: np.random.Generator) -> 
     view = views[random.integers(len(views))]
     index = random.choice(view.known)
     slices, centre = view.slices[tracking.with_neighbours(len(view.slices))[index]], view.centres[index]
-    if np.isfinite(centre[0]) and random.random() < 0.75:
+    if np.isfinite(centre[0]) and random.random() < 0.8:
         middle = centre + random.uniform(-14, 14, 2)
     else:
-        bone = np.argwhere(slices[1] >= min(slices[1].max(), random.choice([-200, 200])))
+        bone = np.argwhere(slices[1] >= min(slices[1].max(), random.choice([-200, 200, 200, 400])))
         middle = bone[random.integers(len(bone)), ::-1] + random.uniform(-14, 14, 2)
     angle = random.uniform(-np.pi, np.pi) if random.random() < 0.5 else random.normal(0, 0.25)
     pose = _pose_about(middle, AXIAL_CROP, np.exp(random.normal(0, 0.1)), angle)

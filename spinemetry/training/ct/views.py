@@ -15,8 +15,7 @@ from spinemetry.training.ct.rendering import render_slab
 
 END_MARGIN_MM = 12.0
 """This far beyond the first and last annotated centres, a scan is still known to hold no other."""
-SACRUM_MM = 36.0
-"""Further below the sacrum's first body, or above the axis, there is no spine to follow."""
+PELVIS_MM, DENS_MM = 130.0, 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,7 @@ class AxialView:
     """For each slice, the (column, row) of the body's centre, or NaN where the slice holds no spine."""
     backward: np.ndarray
     known: np.ndarray
-    """The indices of the slices that the annotation speaks for."""
+    """The indices of the slices that the annotation speaks for. Those of the pelvis, which misleads, recur."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +102,14 @@ def axial_view(volume: Volume, annotation: Annotation | None) -> AxialView:
     top, bottom = marked.centres[0, 2], marked.centres[-1, 2]
     track = marked.at(heights)
     spine = (heights < top + END_MARGIN_MM / 2) & (heights > bottom - END_MARGIN_MM / 2)
-    beyond = (heights < bottom - SACRUM_MM) & (annotation.levels[-1] == "S1")
-    beyond |= (heights > top + SACRUM_MM) & (annotation.levels[0] == "C2")
+    pelvis, head = heights < bottom - END_MARGIN_MM / 2, heights > top + DENS_MM
+    known = spine | (pelvis & (annotation.levels[-1] == "S1")) | (head & (annotation.levels[0] == "C2"))
+    hard = (
+        known
+        & (annotation.levels[-1] == "S1")
+        & (np.abs(heights - bottom + PELVIS_MM / 4) < PELVIS_MM * 3 / 4)
+    )
     centres = np.where(spine[:, None], (track.centres - origins)[:, :2] / AXIAL_PIXEL_MM, np.nan)
-    return AxialView(slices, centres, track.backward[:, :2], np.flatnonzero(spine | beyond))
+    return AxialView(
+        slices, centres, track.backward[:, :2], np.repeat(np.arange(len(slices)), known + 2 * hard)
+    )
