@@ -7,7 +7,7 @@ import sys
 import pytest
 import SimpleITK as sitk
 from batch_tasks import worklist
-from dicom_files import a_study, localiser, slices, write
+from dicom_files import a_study, axial, localiser, slices, write
 from orthanc_server import PROGRAM, Orthanc
 from PIL import Image
 
@@ -96,11 +96,11 @@ def test_a_segmentation_is_graded_alone_and_can_be_renumbered(command, tmp_path,
     assert fractures(only_result(tmp_path / "out")) == ["T12"]
 
 
-def test_a_blank_film_gets_a_result_and_its_dicom_files(command, tmp_path, a_phantom):
+def test_a_blank_film_gets_a_result_and_its_dicom_files(command, tmp_path):
     Image.new("L", (300, 600)).save(tmp_path / "blank.png")
-    write(tmp_path / "film", slices(a_phantom.ct, Modality="DX")[:1])
+    write(tmp_path / "film", slices(axial(shape=(600, 300)), Modality="DX")[:1])
     assert command("cobb blank.png film --dicom --out out") == 0
-    assert worklist(tmp_path / "out")[0]["verdict"] == "not_assessed"
+    assert [row["verdict"] for row in worklist(tmp_path / "out")] == ["not_assessed"] * 2
     assert len(list(tmp_path.glob("out/*/report.html"))) == len(list(tmp_path.glob("out/*/*.dcm"))) == 2
 
 
