@@ -1,6 +1,6 @@
 """Regression-voting forests as plain arrays (Bromiley, section 2.1).
 
-Each tree takes a patch down its Haar tests to a leaf, which votes for the offset from the patch to a landmark.
+A tree takes a patch down its Haar tests to a leaf, which votes for the offset from the patch to a landmark.
 """
 
 from dataclasses import dataclass, fields
@@ -20,7 +20,7 @@ WALKERS = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees for one landmark or several, end to end. Each lists its nodes level by level, so needs no links."""
+    """Trees for one landmark or more, end to end. Each lists its nodes level by level, so needs no links."""
 
     features: np.ndarray
     roots: np.ndarray
@@ -41,7 +41,7 @@ class Forest:
 
     @cached_property
     def _nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each node: its first child, its threshold and its place among the leaves. A leaf leads to itself."""
+        """Each node's first child, threshold and place among the leaves. A leaf leads to itself."""
         split, nodes = self.tests != LEAF, np.arange(len(self.tests), dtype=np.int32)
         splits_before = np.cumsum(split, dtype=np.int32) - split
         sizes = np.diff(self.roots.ravel(), append=len(nodes))
@@ -66,7 +66,7 @@ class Forest:
         return offsets / np.float32(OFFSET_STEPS), weights / np.float32(WEIGHT_STEPS)
 
     def _walk(self, boxes: np.ndarray, addresses: np.ndarray, patches: np.ndarray, ends: np.ndarray) -> None:
-        """Move each node in `ends` down to its patch's leaf, all together, computing only the features met."""
+        """Move each node in `ends` down to its patch's leaf, computing only the features met."""
         children, thresholds, _ = self._nodes
         walking, nodes = np.arange(len(ends)), ends
         while len(walking):

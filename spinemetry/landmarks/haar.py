@@ -1,7 +1,7 @@
 """Haar-like features: differences between the mean grey levels of two boxes (Bromiley, section 2.1).
 
-Pictures hold grey levels from 0 to 255, and are black beyond their edges. The integral image gives the mean of
-every box once, so that a feature then costs two look-ups rather than eight.
+Pictures hold grey levels from 0 to 255, and are black beyond their edges. The integral image gives the mean
+of every box once, so that a feature then costs two look-ups rather than eight.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ def feature_reach(features: np.ndarray) -> int:
 
 
 def box_addresses(features: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Where each feature's two boxes lie in the flattened box means, from a patch's address: (2, features)."""
+    """Where each feature's two boxes lie in the flattened box means, from a patch: (2, features)."""
     rows, columns = boxes.shape[-2:]
     kind, x, y = features.astype(np.intp).T
     return np.ascontiguousarray((kind * rows + y) * columns + x)

@@ -29,7 +29,7 @@ class Frame:
 
     @classmethod
     def around(cls, shapes: ShapeModel, width: int, margin: int) -> "Frame":
-        """The frame in which the mean shape is `width` pixels wide, with a margin for patches and searching."""
+        """The frame in which the mean shape is `width` pixels wide, with a margin for the patches."""
         mean = (shapes.mean - shapes.mean.min(axis=0)) * width / np.ptp(shapes.mean[:, 0])
         border = margin + SLACK * mean.max()
         columns, rows = np.ceil(mean.max(axis=0) + 2 * border).astype(int).tolist()
@@ -64,7 +64,7 @@ class LocalModel:
         return pose(points), support
 
     def _vote_images(self, boxes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each point, the smoothed votes from a grid of patches about it, and that image's first pixel."""
+        """Each point's smoothed votes from a grid of patches about it, and that image's first pixel."""
         centres, reach = np.rint(points).astype(int)[:, None], self.forest.reach
         steps = slice(-self.search, self.search + 1, GRID_STEP)
         patches = centres + np.mgrid[steps, steps].T.reshape(-1, 2)

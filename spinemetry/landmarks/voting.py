@@ -1,4 +1,4 @@
-"""Find every instance of a landmark: search over poses, a Hough array and its modes (Bromiley, section 2.2)."""
+"""Every instance of a landmark: a search over poses, a Hough array and its modes (Bromiley, section 2.2)."""
 
 from dataclasses import dataclass
 
@@ -44,17 +44,13 @@ class Votes:
 
 
 def find_modes(picture: np.ndarray, forest: Forest, search: Search) -> Votes:
-    cast = [_votes_at(picture, forest, turn) for turn in search.turns]
-    votes = Votes(
-        *(
-            np.concatenate(parts)
-            for parts in zip(*((v.points, v.weights, v.turns) for v in cast), strict=True)
-        )
-    )
+    points, weights = zip(*(_votes_at(picture, forest, turn) for turn in search.turns), strict=True)
+    turns = np.repeat(search.turns, [len(cast) for cast in weights])
+    votes = Votes(np.concatenate(points), np.concatenate(weights), turns)
     return modes_of(votes, picture.shape, search.smoothing)
 
 
-def _votes_at(picture: np.ndarray, forest: Forest, turn: complex) -> Votes:
+def _votes_at(picture: np.ndarray, forest: Forest, turn: complex) -> tuple[np.ndarray, np.ndarray]:
     """Turn the picture into the forest's frame, and let every tree vote from every point of a grid."""
     last = np.array(picture.shape[::-1]) - 1
     corners = Pose(turn).inverse()(last * np.array([[0, 0], [0, 1], [1, 0], [1, 1]]))
@@ -65,8 +61,7 @@ def _votes_at(picture: np.ndarray, forest: Forest, turn: complex) -> Votes:
     grid = grid[_within(pose(grid), picture.shape)]
     offsets, weights = forest.vote(boxes, patch_addresses(0, grid, boxes))
     trees, patches = np.nonzero(weights)
-    points = pose(grid[patches] + offsets[trees, patches])
-    return Votes(points, weights[trees, patches] / len(weights), np.full(len(points), turn))
+    return pose(grid[patches] + offsets[trees, patches]), weights[trees, patches] / len(weights)
 
 
 def modes_of(votes: Votes, shape: tuple[int, ...], smoothing: float) -> Votes:

@@ -9,7 +9,9 @@ from sklearn.tree import DecisionTreeRegressor
 from spinemetry.landmarks.forest import LEAF, OFFSET_STEPS, WEIGHT_STEPS, Forest
 from spinemetry.landmarks.haar import box_addresses, feature_values, patch_addresses, random_features
 
-FEATURES = 4096
+FEATURES, TREE_FEATURES, NODE_FEATURES = 4096, 150, 12
+"""A tree draws its features from the forest's, and a node its candidates (n_feat) from the tree's."""
+MOST_DEPTH, LEAST_LEAF = 24, 10
 LEAST_PRESENCE = 0.3
 """A leaf with a smaller share of patches near a landmark casts no vote."""
 SPREAD = 4.0
@@ -25,12 +27,6 @@ class Growth:
     """Half the width of a patch."""
     displacement: int
     """The paper's d_max."""
-    tree_features: int = 200
-    node_features: int = 30
-    """The paper's n_feat, drawn from those that the tree has."""
-    least_leaf: int = 5
-    most_depth: int = 20
-    splitter: str = "random"
     surround: int = 0
     """Patches are also drawn up to this much further away, and count as background."""
 
@@ -89,7 +85,7 @@ def _grow_tree(
     centres = centres.clip(growth.reach, np.array(boxes.shape[:1:-1]) - 1 - growth.reach)
     offsets = (points - centres) * present[:, None]
 
-    chosen = random.choice(FEATURES, growth.tree_features, replace=False)
+    chosen = random.choice(FEATURES, TREE_FEATURES, replace=False)
     patches = patch_addresses(examples.frames[drawn], centres, boxes)
     values = np.empty((len(patches), len(chosen)), np.float32, order="F")
     for start in range(0, len(patches), 256):  # a few frames at a time stay in the processor's cache
@@ -97,10 +93,9 @@ def _grow_tree(
         values[batch] = feature_values(boxes, patches[batch, None], *addresses[:, chosen])
 
     regressor = DecisionTreeRegressor(
-        splitter=growth.splitter,
-        max_depth=growth.most_depth,
-        min_samples_leaf=growth.least_leaf,
-        max_features=growth.node_features,
+        max_depth=MOST_DEPTH,
+        min_samples_leaf=LEAST_LEAF,
+        max_features=NODE_FEATURES,
         random_state=random.integers(2**31),
     )
     targets = offsets if present.all() else np.c_[offsets, 2 * growth.displacement * present]

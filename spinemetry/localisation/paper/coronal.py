@@ -19,7 +19,7 @@ LEAST_DEPTH_MM = 105.0
 """This much of the patient's back is always projected."""
 LEFT, BACK, DOWN = np.array([[1.0, 0, 0], [0, 1, 0], [0, 0, -1]])
 ARCH_SEARCH = Search(angles=(-0.3, 0.0, 0.3), scales=(0.9, 1.1), smoothing=2.0)
-LINK_ANGLE = 0.4
+LINK_ANGLE = 0.5
 LEAST_STEP_MM = 10.0
 LEAST_ARCHES = 4
 MOST_END_GAP = 3.0
@@ -70,7 +70,7 @@ def coronal_mip(volume: Volume) -> Projection:
 
 
 def _back_half(voxels: np.ndarray, step_back_mm: float) -> np.ndarray:
-    """Which layers to project. Those in front hold no arch, but sternum, jaw, wires and contrast-filled veins."""
+    """Which layers to project. Those in front hold no arch, but sternum, jaw, wires and contrast in veins."""
     backward = np.arange(len(voxels))[:: int(np.sign(step_back_mm))]
     tissue = np.cumsum((voxels[:, ::4, ::4] > AIR_HU / 2).sum(axis=(1, 2))[backward])
     middle, back = np.searchsorted(tissue, np.array([0.5, 0.97]) * tissue[-1])
@@ -98,7 +98,7 @@ def filter_arches(arches: np.ndarray) -> np.ndarray | None:
 
 
 def midplane_through(points_lps: np.ndarray, volume: Volume) -> Midplane:
-    """Front-to-back lines through the piecewise-linear curve of the points, carried on vertically at its ends."""
+    """Front-to-back lines through the points' piecewise-linear curve, extended vertically at its ends."""
     low, high = volume.bounds()
     heights = np.arange(high[2] + BEYOND_SCAN_MM, low[2] - BEYOND_SCAN_MM, -PIXEL_MM)
     upward = points_lps[np.argsort(points_lps[:, 2])]

@@ -11,7 +11,7 @@ ENDPLATE_PIXELS = 14
 """The length of the lower endplate in the corner forest's frame."""
 CORNER_SEARCH = Search(
     angles=(-0.6, -0.3, 0.0, 0.3, 0.6),
-    scales=tuple(endplate_mm / PIXEL_MM / ENDPLATE_PIXELS for endplate_mm in (19, 25, 33)),
+    scales=tuple(endplate_mm / PIXEL_MM / ENDPLATE_PIXELS for endplate_mm in (18, 24, 31, 40)),
     smoothing=2.5,
 )
 LINK_ANGLE = 0.5
@@ -51,10 +51,15 @@ def filter_corners(corners: np.ndarray, arches: np.ndarray) -> np.ndarray | None
 def with_missing(corners: np.ndarray) -> np.ndarray:
     """Equation 3: a gap of about n usual gaps hides n - 1 corners. Each becomes a row of NaN."""
     gaps = np.linalg.norm(np.diff(corners, axis=0), axis=1)
-    firsts = np.clip(np.arange(len(gaps)) - NEARBY_GAPS // 2, 0, max(len(gaps) - NEARBY_GAPS, 0))
-    usual = np.array([np.median(gaps[first : first + NEARBY_GAPS]) for first in firsts])
-    missed = np.maximum(np.floor(gaps / usual + 0.5).astype(int) - 1, 0)
+    missed = np.maximum(np.floor(gaps / usual_gaps(corners) + 0.5).astype(int) - 1, 0)
     return np.insert(corners, np.repeat(np.arange(1, len(corners)), missed), np.nan, axis=0)
+
+
+def usual_gaps(corners: np.ndarray) -> np.ndarray:
+    """For each gap between corners, the median of those near it."""
+    gaps = np.linalg.norm(np.diff(corners, axis=0), axis=1)
+    firsts = np.clip(np.arange(len(gaps)) - NEARBY_GAPS // 2, 0, max(len(gaps) - NEARBY_GAPS, 0))
+    return np.array([np.median(gaps[first : first + NEARBY_GAPS]) for first in firsts])
 
 
 def _without_stragglers(corners: np.ndarray) -> np.ndarray:

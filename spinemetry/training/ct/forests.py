@@ -10,37 +10,37 @@ import numpy as np
 from spinemetry.errors import InputError
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.local_model import Frame, LocalModel
-from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.localisation.annotations import Annotation
 from spinemetry.localisation.outline import LOWER_BACK, LOWER_MIDDLE, UPPER_MIDDLE
-from spinemetry.localisation.paper import ForestModel, locate_with_forests
+from spinemetry.localisation.paper import ForestModel
 from spinemetry.localisation.paper.coronal import coronal_mip, filter_arches, find_arches, midplane_through
 from spinemetry.localisation.paper.sagittal import filter_corners, find_corners
 from spinemetry.localisation.slab import cut_slab
-from spinemetry.localisation.spine import Spine
 from spinemetry.progress import Progress, silent
-from spinemetry.training.ct.coronal_views import CoronalView, arch_points, coronal_view, varied_mip
+from spinemetry.training.ct.coronal_views import CoronalView, arch_points, varied_mip
 from spinemetry.training.ct.forest_examples import (
     arch_examples,
     corner_examples,
     triplet_examples,
+    triplet_shapes,
     triplets_of,
 )
 from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.training.ct.views import SlabView
 from spinemetry.training.forest_fitting import Growth, grow_forest
 
-__all__ = ["CoronalView", "coronal_view", "fit_forests", "fit_from_annotated_corners", "stage_errors"]
-
-MIPS, SLABS, TRUNKS = 400, 350, 120
+MIPS, SLABS, TRUNKS = 400, 550, 200
 """How many varied pictures of each kind are learned from."""
 LEAST_VIEWS = 12
-ARCHES = Growth(trees=12, samples=80_000, reach=16, displacement=6, least_leaf=10)
-CORNERS = Growth(trees=12, samples=80_000, reach=14, displacement=5, least_leaf=10)
-COARSE = Growth(trees=4, samples=20_000, reach=10, displacement=6, tree_features=120, node_features=20)
-FINE = Growth(trees=6, samples=20_000, reach=10, displacement=5, tree_features=120, node_features=20)
-COARSE_WIDTH, FINE_WIDTH = 20, 40
-EXPLAINED = 0.995
+ARCHES = Growth(trees=12, samples=50_000, reach=16, displacement=6)
+CORNERS = Growth(trees=10, samples=110_000, reach=11, displacement=5, surround=2)
+COARSE = Growth(trees=3, samples=26_000, reach=9, displacement=7)
+FINE = Growth(trees=5, samples=32_000, reach=10, displacement=5)
+COARSE_WIDTH, FINE_WIDTH = 23, 40
+"""Of the mean triplet in each stage's reference frame, in pixels."""
+EXPLAINED = 0.998
+"""The share of variance that the shape model keeps. Fractures lie in its smaller modes."""
+FRACTURE_RATE = 0.3
 CORONAL, SAGITTAL = [0, 2], [1, 2]
 
 View = TypeVar("View")
@@ -83,9 +83,7 @@ def fit_forests(
         partial(progress, "Growing the corner forest"),
     )
 
-    shapes = ShapeModel.learn(
-        np.concatenate([triplets_of(view) for view in (*slab_views, *slabs)]), EXPLAINED
-    )
+    shapes = triplet_shapes([*slab_views, *slabs], EXPLAINED)
 
     def stage(name: str, width: int, growth: Growth) -> LocalModel:
         examples = triplet_examples(slabs, Frame.around(shapes, width, growth.margin), random)
@@ -119,7 +117,7 @@ def _scaled(growth: Growth, effort: float) -> Growth:
 
 def _varied_slab(view: SlabView, random: np.random.Generator) -> SlabView:
     """Varied, and often as if the scan ended sooner, which it may do in the middle of a body."""
-    view = varied(view, random)
+    view = varied(view, random, FRACTURE_RATE)
     top, bottom = random.uniform(-0.25, 0.25, 2).clip(0) * len(view.pixels) * [1, -1] + [0, len(view.pixels)]
     rows, middles = np.arange(len(view.pixels))[:, None], view.outlines[..., 1].mean(axis=1)
     pixels = np.where((rows >= top) & (rows < bottom), view.pixels, AIR_HU)
@@ -142,12 +140,13 @@ def stage_errors(volume: Volume, annotation: Annotation, model: ForestModel) -> 
     outlines, true_arches = annotation.outlines_lps, arch_points(volume, annotation)
     margin = np.median(np.linalg.norm(outlines[:, UPPER_MIDDLE] - outlines[:, LOWER_MIDDLE], axis=1)) / 2
     finely = np.linspace(0, len(true_arches) - 1, 1000 * len(true_arches))
+    true_corners = outlines[:, LOWER_BACK]
     curve = np.stack([np.interp(finely, np.arange(len(axis)), axis) for axis in true_arches.T], axis=-1)
     return {
-        "coronal_p2c_unfiltered": _mean_error(linked_arches, curve, CORONAL, margin),
-        "coronal_p2c": _mean_error(arches, curve, CORONAL, margin),
-        "sagittal_p2p_unfiltered": _mean_error(linked_corners, outlines[:, LOWER_BACK], SAGITTAL, margin),
-        "sagittal_p2p": _mean_error(corners, outlines[:, LOWER_BACK], SAGITTAL, margin),
+        "Coronal P2C, before filtering": _mean_error(linked_arches, curve, CORONAL, margin),
+        "Coronal P2C, after filtering": _mean_error(arches, curve, CORONAL, margin),
+        "Sagittal P2P, before filtering": _mean_error(linked_corners, true_corners, SAGITTAL, margin),
+        "Sagittal P2P, after filtering": _mean_error(corners, true_corners, SAGITTAL, margin),
     }
 
 
@@ -158,10 +157,3 @@ def _mean_error(found: np.ndarray | None, truth: np.ndarray, plane: list[int], m
     found = found[(found[:, 2] >= truth[:, 2].min() - margin) & (found[:, 2] <= truth[:, 2].max() + margin)]
     distances = np.linalg.norm((found[:, None] - truth)[..., plane], axis=-1)
     return float(distances.min(axis=1).mean()) if len(found) else np.nan
-
-
-def fit_from_annotated_corners(volume: Volume, annotation: Annotation, model: ForestModel) -> Spine | None:
-    """The paper's "manual initialisation". None when fewer than two annotated corners lie in the scan."""
-    corners = annotation.outlines_lps[:, LOWER_BACK]
-    corners = corners[volume.contains(corners)]
-    return locate_with_forests(volume, model, corners_lps=corners) if len(corners) > 1 else None
