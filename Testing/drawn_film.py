@@ -26,7 +26,7 @@ def drawn_film(radius_px=1200.0):
     phantom = synthetic_ct(SPINE, {}, spacing=(1.2, 3.0, 1.2))
     straight = np.asarray(project(phantom.ct, FROM_THE_FRONT, PIXEL_MM))
     low, high = phantom.ct.bounds()
-    middles = np.concatenate([lines[1] for lines in phantom.height_lines_lps.values()])
+    middles = np.concatenate([lines[[0, 2]].mean(axis=0) for lines in phantom.height_lines_lps.values()])
     rows = (high[2] - middles[:, 2] + 0.6) / PIXEL_MM - 0.5
     spine_x, middle_y = (middles[0, 0] - low[0] + 0.6) / PIXEL_MM - 0.5, len(straight) / 2
 

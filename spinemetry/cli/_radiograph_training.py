@@ -18,6 +18,9 @@ def add_train_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--steps", type=_steps, default=11_000, metavar="N", help="for each fold's network (default: 11000)"
     )
+    parser.add_argument(
+        "--folds", type=int, nargs="+", default=(), metavar="K", help="fit networks for these folds only"
+    )
     parser.set_defaults(work=_train)
 
 
@@ -49,7 +52,7 @@ def _train(arguments: argparse.Namespace) -> int:
     from spinemetry.training.films.fitting import train
 
     with TerminalProgress() as progress:
-        write_film_model(arguments.out, train(arguments.data, arguments.steps, progress))
+        write_film_model(arguments.out, train(arguments.data, arguments.steps, arguments.folds, progress))
     say(f"Wrote {arguments.out}")
     return 0
 

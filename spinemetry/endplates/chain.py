@@ -14,7 +14,7 @@ VERTEBRAE = 17
 MAX_CANDIDATES = 80
 PITCH_PER_HEIGHT = 1.33
 """From one centre to the next, over a body's height."""
-WORTH_LINKING = 0.2
+WORTH_LINKING = 0.05
 """A centre must be this likely to lengthen the chain by its own merit."""
 FAINT = 0.35
 GAP_COST = 0.5

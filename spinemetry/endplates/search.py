@@ -36,7 +36,7 @@ class FoundSpine:
             return "The spine was hard to make out."
         if len(levels) > 4 and levels[: len(levels) // 2].mean() > levels[len(levels) // 2 :].mean():
             return "The film may be upside down."
-        if whole and len(strengths) < VERTEBRAE - 2:
+        if whole and len(strengths) < VERTEBRAE - 1:
             return f"Only {len(strengths)} of {VERTEBRAE} vertebrae were found, so a curve may be cut short."
         if whole and strengths[1:-1].min() < CLEAR_VERTEBRA:
             return "Part of the spine was hard to make out."

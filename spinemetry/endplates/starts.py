@@ -58,11 +58,11 @@ def starts_at_points(maps: Maps, chain: Chain, points: np.ndarray) -> list[Start
     guesses = [[maps.guess(side, point) for side in (0, 1)] for point in points]
     heights = [height_between(*endplates_around(maps, centre)) for centre in chain.centres]
     heights_here = np.interp(points[:, 1], chain.centres[:, 1], heights)
-    sides = _sides(points, guesses, heights_here)
+    sides = _sides(maps, points, guesses, heights_here)
 
-    # In steps of one vertebra, each gap less what the change of side accounts for.
-    gaps = np.linalg.norm(np.diff(points, axis=0), axis=1) / ((heights_here[1:] + heights_here[:-1]) / 2)
-    steps = np.floor((gaps - np.diff(sides)) / PITCH_PER_HEIGHT + 0.3)
+    # A point's place along the chain, less what its side accounts for, counts the vertebrae between points.
+    places = np.interp(points[:, 1], chain.centres[:, 1], np.arange(len(chain.centres)))
+    steps = np.floor(np.diff(places) - np.diff(sides) / PITCH_PER_HEIGHT + 0.4)
     vertebrae = np.cumsum([0, *np.maximum(steps, np.diff(sides) <= 0)])
     found, normals = starts_on_chain(maps, chain), _normals(maps, points)
     rows, tilts = [start.point[1] for start in found], [start.normal for start in found]
@@ -78,16 +78,20 @@ def _normals(maps: Maps, points: np.ndarray) -> np.ndarray:
     return spline_normals(points, float(np.median([maps.guess(0, point).width for point in points])) / 2)
 
 
-def _sides(points: np.ndarray, guesses: list[list[Guess]], heights: np.ndarray) -> list[int]:
-    """The Viterbi path: each point takes the nearer kind of endplate, but close neighbours alternate."""
+def _sides(maps: Maps, points: np.ndarray, guesses: list[list[Guess]], heights: np.ndarray) -> list[int]:
+    """The Viterbi path: each point takes the nearer and clearer endplate, but close neighbours alternate."""
     misses = [
-        [abs((guess.midpoint - point) @ below(guess.tilt)) / guess.width for guess in pair]
+        [
+            abs((guess.midpoint - point) @ below(guess.tilt)) / guess.width
+            - 0.2 * maps.membership(side, guess.midpoint)
+            for side, guess in enumerate(pair)
+        ]
         for point, pair in zip(points, guesses, strict=True)
     ]
     costs, paths = np.array(misses[0]), [[0], [1]]
     for i in range(1, len(points)):
         gap = abs((points[i] - points[i - 1]) @ below(guesses[i][0].tilt)) / heights[i]
-        repeat, thin_body = np.interp(gap, (0.7, 1.2), (0.2, 0)), np.interp(gap, (0.5, 0.85), (0.3, 0))
+        repeat, thin_body = np.interp(gap, (0.7, 1.15), (0.2, 0)), np.interp(gap, (0.5, 0.8), (0.3, 0))
         options = costs[:, None] + [[repeat, thin_body], [0, repeat]]
         paths = [[*paths[before], side] for side, before in enumerate(options.argmin(axis=0))]
         costs = options.min(axis=0) + misses[i]

@@ -39,25 +39,27 @@ class Lines:
         return fit_classifier(self.features, self.errors_deg, self.patients, ACCEPT[method])
 
 
-def train(data: Path, steps: int, progress: Progress = silent) -> FilmModel:
+def train(data: Path, steps: int, folds: Sequence[int] = (), progress: Progress = silent) -> FilmModel:
+    """Fit a network for each of the folds, by default all, on the films of every other fold."""
     from spinemetry.training.films.network import fit_film_network
 
     films = read_films(data)
-    folds = sorted({film.fold for film in films})
-    if len(folds) < 2:
-        raise InputError(f"{data}: training needs films in at least two folds")
-    projections = read_projections(data, folds, progress)
+    present = sorted({film.fold for film in films})
+    folds = sorted(set(folds or present))
+    if len(present) < 2 or not set(folds) <= set(present):
+        raise InputError(f"{data}: training needs two folds and any that --folds names, but has {present}")
+    projections = read_projections(data, present, progress)
     networks = {}
     for fold in folds:
         others = [projection.lateral for projection in projections if projection.fold != fold]
         networks[fold] = fit_film_network([f for f in films if f.fold != fold], others, steps, fold, progress)
-    return with_classifiers(films, networks, [steps] * len(folds), progress)
+    return with_classifiers(films, networks, steps, progress)
 
 
 def with_classifiers(
     films: Sequence[LabelledFilm],
     networks: Mapping[int, Network],
-    steps: list[int],
+    steps: int,
     progress: Progress = silent,
 ) -> FilmModel:
     """Complete a model from networks, each under the fold that it never saw."""

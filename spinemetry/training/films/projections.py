@@ -35,7 +35,7 @@ class Projection:
 
 
 def read_projections(data: Path, folds: Collection[int], progress: Progress = silent) -> list[Projection]:
-    """A side view of each CT in `data/scans.csv` that may be trained on. Without that table there are none."""
+    """A side view of each CT in `data/scans.csv` that may be trained on, if there is such a table."""
     table = data / "scans.csv"
     rows = [row for row in read_rows(table) if row["ct"] and row["use"] == "train"] if table.exists() else []
     rows = [row for row in rows if int(row["fold"]) in folds]
