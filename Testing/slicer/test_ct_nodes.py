@@ -1,0 +1,86 @@
+"""CT nodes are read where their transforms and headers put them, and outlines lie on the slab's picture."""
+
+from dataclasses import replace
+
+import dicom_files
+import numpy as np
+import pytest
+import slicer
+from harness.nodes import FLIP, moved, of_class, outline_at, points, turn, warp
+from harness.standins import ctkDICOMDatabase
+
+from FractureScreening import FractureScreeningLogic
+from spinemetry.errors import InputError
+from spinemetry.imaging.volume import ScanInfo
+from spinemetry.localisation.track import Track, midplane_along
+from spinemetry.scene.side_view import SideView
+from spinemetry.scene.volumes import add_volume, ct_of, info_of
+
+
+def the_fracture(result):
+    [vertebra] = [vertebra for vertebra in result.vertebrae if (vertebra.grade or 0) >= 2]
+    return vertebra
+
+
+def test_a_scan_that_a_transform_stands_upright_is_screened(a_ct, phantom):
+    lying = turn(90, (1, 0, 0), shift=(10, 20, 30))
+    a_ct.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(lying))
+    moved(a_ct, np.linalg.inv(lying))
+    fracture = the_fracture(FractureScreeningLogic().process(a_ct))
+    assert fracture.centre_lps == pytest.approx(phantom.centres_lps["L1"], abs=3)
+
+
+def test_outlines_follow_a_non_linear_transform(a_ct, phantom):
+    def bend(ras):
+        return np.c_[30 + 12 * np.sin(ras[:, 2] / 60), 5 * np.sin(ras[:, 0] / 150), np.full(len(ras), 20.0)]
+
+    moved(a_ct, warp(bend))
+    true = phantom.centres_lps["L1"] * FLIP
+    true = true + bend(true[None])[0]
+    assert the_fracture(FractureScreeningLogic().process(a_ct)).centre_lps * FLIP == pytest.approx(
+        true, abs=4
+    )
+    assert points(outline_at(true * FLIP)).mean(axis=0) == pytest.approx(true, abs=4)
+
+
+def test_tilted_slices_with_a_gap_keep_their_places_through_a_saved_scene(reopen):
+    volume = dicom_files.grid([(0, 0.3 * z, z) for z in (0, 2, 4, 6, 18, 20, 22, 25)])
+    volume = dicom_files.filled(volume, dicom_files.ramp)
+    add_volume(volume, "CT")
+    reopen()
+    read = ct_of(slicer.util.getNode("CT"), ScanInfo())
+    assert read.origins == pytest.approx(volume.origins, abs=0.02)
+    assert np.array_equal(read.voxels, volume.voxels)
+
+
+def test_a_series_from_the_dicom_database_brings_its_header(a_ct, phantom, tmp_path, monkeypatch):
+    datasets = dicom_files.slices(dicom_files.axial(), dicom_files.a_study("P7"), Modality="MR")
+    dicom_files.write(tmp_path, datasets)
+    monkeypatch.setattr(slicer, "dicomDatabase", ctkDICOMDatabase(tmp_path))
+    a_ct.SetAttribute("DICOM.instanceUIDs", " ".join(dataset.SOPInstanceUID for dataset in datasets))
+    assert info_of(a_ct).patient_id == "P7"
+    assert FractureScreeningLogic().process(a_ct).reason == "the modality is MR, not CT"
+
+
+def test_a_scene_from_a_later_release_is_refused(a_ct, phantom, reopen):
+    FractureScreeningLogic().process(add_volume(replace(phantom.ct, voxels=0 * phantom.ct.voxels), "Blank"))
+    [record] = of_class("ScriptedModule")[-1:]
+    record.SetParameter("data", '{"format": 99}')
+    reopen()
+    with pytest.raises(InputError, match="newer Spinemetry"):
+        FractureScreeningLogic().result(slicer.util.getNode("Blank"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_side_view_finds_every_point_of_a_curved_and_twisted_slab(phantom, seed):
+    random, (low, high) = np.random.default_rng(seed), phantom.ct.bounds()
+    z = np.linspace(high[2], low[2], 9)
+    phase = z / 45 + random.uniform(0, 6)
+    twist = 0.5 * np.sin(phase) + random.uniform(-1, 1)
+    track = Track(
+        np.c_[30 * np.sin(phase), 10 * np.cos(phase), z], np.c_[np.sin(twist), np.cos(twist), 0 * z]
+    )
+    view = SideView(midplane := midplane_along(track, phantom.ct))
+    places = random.uniform([20, 0], [midplane.columns - 30, len(midplane.starts) - 1], (200, 2))
+    seen = midplane.to_lps(places) + random.normal(0, 30, (200, 1)) * view.axes[2]
+    assert view.to_slab(seen) == pytest.approx(places, abs=0.02)
