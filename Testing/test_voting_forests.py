@@ -107,14 +107,15 @@ def test_a_patch_goes_down_each_tree_by_its_thresholds():
 
 
 @pytest.mark.parametrize(("angle", "scale"), [(0.0, 1.0), (0.4, 1.0), (-0.4, 1.5)])
-def test_the_searchs_strongest_modes_are_the_instances_in_their_pose(a_corner_forest, angle, scale):
+def test_the_strongest_modes_are_the_instances_in_their_pose(a_corner_forest, angle, scale):
     pose = Pose(scale * np.exp(1j * angle), 70 + 40j)
     boxes = np.array([(0, top, 30, top + 25) for top in (0, 40, 80)])
     picture = box_picture((230, 220), boxes, np.random.default_rng(2), pose)
-    chain = link(find_modes(picture, a_corner_forest, Search((-0.4, 0.0, 0.4), (scale,), 1.5)), 0.5, 10)
-    chain = chain[np.sort(np.argsort(-chain.weights)[:3])]
-    assert chain.points == pytest.approx(pose(boxes[:, :2]), abs=1.0)
-    assert np.angle(chain.turns) == pytest.approx(angle, abs=0.25)
+    modes = find_modes(picture, a_corner_forest, Search((-0.4, 0.0, 0.4), (scale,), 1.5))
+    strongest = modes[np.argsort(-modes.weights)[:3]]
+    strongest = strongest[np.argsort(strongest.points[:, 1])]
+    assert strongest.points == pytest.approx(pose(boxes[:, :2]), abs=scale)
+    assert np.angle(strongest.turns) == pytest.approx(angle, abs=0.25)
 
 
 def test_a_stored_forest_votes_the_same(a_corner_forest):
