@@ -15,7 +15,7 @@ from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import read_points
-from spinemetry.localisation.checks import checked, unfit_for_screening
+from spinemetry.localisation.checks import checked, is_upside_down, unfit_for_screening
 from spinemetry.localisation.from_mask import spine_of_mask
 from spinemetry.localisation.naming import named, renamed
 from spinemetry.localisation.paper import locate_with_forests
@@ -67,6 +67,9 @@ def screen(
         spine = locate(scan, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
     if spine is None:
         return Screening("not_assessed", "no spine was found", scan=scan.info, models=model.versions)
+    if mask is None and is_upside_down(spine):
+        reason = "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"
+        return Screening("not_assessed", reason, scan=scan.info, models=model.versions)
     if anchor:
         spine = renamed(spine, *anchor)
     return screening_of(checked(spine, volume, complete=mask is None), volume, model)

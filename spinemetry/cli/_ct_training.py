@@ -1,11 +1,12 @@
 """`spinemetry train ct` and `spinemetry evaluate ct`."""
 
 import argparse
+from typing import Final
 
 from spinemetry.cli.batch_options import path, positive
 from spinemetry.cli.terminal import TerminalProgress, complain, say
 
-METHODS = ("network", "forest")
+METHODS: Final = ("network", "forest")
 
 
 def _add_parser(subparsers: argparse._SubParsersAction, purpose: str, out: str) -> argparse.ArgumentParser:
@@ -49,7 +50,7 @@ def _train(arguments: argparse.Namespace) -> int:
     arguments.out.mkdir(parents=True, exist_ok=True)
     with TerminalProgress() as progress:
         materials = gather(scans, arguments.seed, progress, _left_out)
-        for method in [arguments.method] if arguments.method else METHODS:
+        for method in (arguments.method,) if arguments.method else METHODS:
             train(
                 method, materials, arguments.data, arguments.out, arguments.seed, arguments.effort, progress
             )

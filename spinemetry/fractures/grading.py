@@ -41,8 +41,8 @@ def grade_spine(spine: Spine, norms: Norms, with_attenuation: bool = True) -> tu
     measures = [measure(vertebrae[i].outline_lps) for i in levels]
     expected = norms.expected_heights(list(levels.values()), measures)
     papers = paper_scores(np.array([m.heights for m in measures]), norms.whitening)
-    for i, *numbers in zip(levels, measures, expected, papers, strict=True):
-        vertebrae[i] = _graded(vertebrae[i], *numbers)
+    for i, measured, unbroken, paper_score in zip(levels, measures, expected, papers, strict=True):
+        vertebrae[i] = _graded(vertebrae[i], measured, unbroken, paper_score)
         if with_attenuation and vertebrae[i].grade == 0:
             vertebrae[i] = replace(
                 vertebrae[i], trabecular_hu=trabecular_hu(spine.slab, spine.bodies[i].outline)

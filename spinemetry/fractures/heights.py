@@ -13,7 +13,7 @@ MIDDLES = np.arange(3, 8)
 FRONT_WALL, BACK_WALL = [29, 30], [13]
 """The outline's points halfway down each wall."""
 CUP_OF_HEIGHT, CUP_OF_SAG = 0.11, 0.65
-"""Of a sag across the whole endplate, only a quarter to a half lies in the two fifths about its lowest point."""
+"""Of a sag across the whole endplate, at most half lies in the two fifths about its lowest point."""
 
 
 @dataclass(frozen=True, eq=False)

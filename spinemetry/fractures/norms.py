@@ -17,7 +17,7 @@ SOUND_MARGIN = 0.07
 """A neighbour serves as a reference unless it is this much lower than the tall ones around."""
 DEPTH_WEIGHT = 0.25
 SQUAT_SPREADS = 2.0
-"""However low its neighbours are, a body isn't expected to be squatter than this many spreads under the norm."""
+"""However low its neighbours are, no body is expected to be squatter than the norm by more spreads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Norms:
         return cls(table, float(robust_spread(residuals[:, 2] - residuals[:, 3])), whitening)
 
     def expected_heights(self, levels: Sequence[str], bodies: Sequence[Morphometry]) -> np.ndarray:
-        """Each body's three heights had it not broken: its level's wedging, at the size that the evidence gives.
+        """Each body's three heights had it not broken: its level's wedging, at its likely size.
 
         That is the size of its own taller wall or of its sound neighbours, whichever is greater, tempered by
         its depth, which no fracture lessens. As in Genant's reading, the middle height is held against the

@@ -25,7 +25,7 @@ class Whitening:
 
     @classmethod
     def learn(cls, ratios: np.ndarray) -> "Whitening":
-        """Medians see only the normal majority. Each correlation comes from the spreads of a sum and a difference."""
+        """Medians see only the normal majority. Correlations come from spreads of sums and differences."""
         median, spread = np.median(ratios, axis=0), np.maximum(robust_spread(ratios), 1e-3)
         z = (ratios - median) / spread
         sums, differences = (robust_spread(z[:, :, None] + sign * z[:, None]) ** 2 for sign in (1, -1))

@@ -31,7 +31,7 @@ class _Link:
 
 
 def best_chain(candidates: Sequence[Candidate], spacing: Spacing) -> list[Candidate]:
-    """Head to foot. Where the spacing calls for a body that wasn't detected, one with no presence is put in."""
+    """Head to foot. Where the spacing calls for an undetected body, one with no presence is put in."""
     if not candidates:
         return []
     gains = [PRESENCE_WORTH * (candidate.presence - NEUTRAL_PRESENCE) for candidate in candidates]

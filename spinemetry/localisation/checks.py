@@ -15,13 +15,14 @@ from spinemetry.localisation.track import unit
 THICKEST_SLICE_MM = 5.05
 FAT_HU, BONE_HU = -20, 260
 WIDEST_GAP_MM = 6.5
+SHRINKING = 0.025
 LEAST_QUALITY = 0.3
 POOR_FIT = "the outline fits poorly"
 IMPLANT_HU, IMPLANT_SHARE = 1400.0, 0.04
 """Bone, even sclerotic, is rarely this dense; cement and metal are."""
 EDGE_TOLERANCE_MM, ON_EDGE_MM, NEAR_EDGE_MM = 0.5, 1.0, 2.5
 WIDEST_DISC, WIDER_THAN_USUAL = 0.42, 1.9
-"""A disc taller than this share of the bodies' depth, and this many times the spine's usual, may hide a body."""
+"""A disc over this share of the bodies' depth, and this many times the spine's usual, may hide a body."""
 
 
 def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | None:
@@ -39,6 +40,17 @@ def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | Non
     if darkest > FAT_HU or brightest < BONE_HU:
         return "the values are not Hounsfield units, or the scan shows no bone"
     return None
+
+
+def is_upside_down(spine: Spine) -> bool:
+    """Bodies grow toward the feet. Where they plainly shrink, the header has head and feet swapped."""
+    depths = np.log(
+        [np.linalg.norm(body_axis(body.outline[CORNERS])) for body in spine.bodies if body.is_screened]
+    )
+    upper, lower = np.triu_indices(len(depths), 1)
+    return len(depths) >= 7 and bool(
+        np.median((depths[lower] - depths[upper]) / (lower - upper)) < -SHRINKING
+    )
 
 
 def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine:

@@ -6,22 +6,24 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
-from scipy import special
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage, special
 
 from spinemetry.errors import InputError
 from spinemetry.imaging.levels import rank
-from spinemetry.imaging.volume import Volume
+from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.network import Network
-from spinemetry.localisation.outline import CORNERS, body_axis, body_centre
-from spinemetry.localisation.slab import Midplane, network_input
+from spinemetry.localisation.outline import CORNERS, LOWER_BACK, UPPER_BACK, body_axis, body_centre
+from spinemetry.localisation.slab import PIXEL_MM, Midplane, network_input
 from spinemetry.localisation.spacing import Spacing, surprise
 from spinemetry.localisation.spine import Spine
 from spinemetry.localisation.track import unit
 
 REGIONS = "CTLS"
-ROWS_PER_BODY, MARGIN_BODIES = 8, 2
-SIDEWAYS_MM = np.arange(-32, 33) * 3.0
-RIB_DEPTHS_MM, ORGAN_DEPTHS_MM = np.arange(-4, 56, 2.5), np.arange(-45, -14, 10.0)
+SIDEWAYS_MM, BACKWARD_MM = np.arange(-32, 33) * 2.25, np.arange(-24, 25) * 2.25
+LAYERS = np.linspace(-0.2, 0.4, 10)
+"""Heights above the body's middle, as shares of its depth."""
+ANSWER_CELL = (3, 4)
 LEVEL_ZERO, LEVEL_UNIT = 16.0, 5.0
 """For each body the network gives the log odds of each region, and its label less the zero, in units."""
 LEVEL_SPREAD = 0.8
@@ -41,42 +43,31 @@ class Evidence:
     """Each body's label as guessed from its surroundings, unrounded."""
 
 
-def naming_picture(volume: Volume, midplane: Midplane, outlines: np.ndarray) -> np.ndarray:
-    """The straightened spine in HU, with as many rows for each body. Its channels: the ribs and pelvis as a
-    coronal MIP, the organs in front, and the midplane."""
-    centres, axes = body_centre(outlines), np.array([body_axis(outline[CORNERS]) for outline in outlines])
-    downward = axes[:, ::-1] * [-1, 1] * MARGIN_BODIES
-    places = np.r_[-MARGIN_BODIES, np.arange(len(centres)), len(centres) - 1 + MARGIN_BODIES]
-    rows = np.arange(places[0], places[-1], 1 / ROWS_PER_BODY)
-    known = np.c_[
-        np.r_[centres[:1] - downward[:1], centres, centres[-1:] + downward[-1:]],
-        np.r_[axes[:1], axes, axes[-1:]],
-    ]
-    centre, axis = np.split(
-        np.stack([np.interp(rows, places, column) for column in known.T], axis=-1), 2, axis=1
-    )
-
-    origin = midplane.to_lps(centre)
-    backward, across = midplane.to_lps(centre + unit(axis)) - origin, midplane.to_lps(centre, 1.0) - origin
-    coronal = origin[:, None] + SIDEWAYS_MM[:, None] * across[:, None]
-    nudge = 0.75 * (across + np.cross(backward, across))[:, None]
-    behind, in_front = (
-        depths[:, None, None, None] * backward[:, None] for depths in (RIB_DEPTHS_MM, ORGAN_DEPTHS_MM)
-    )
-    ribs = (volume.sample(coronal + behind + nudge) + volume.sample(coronal + behind - nudge)) / 2
-    ribs = (ribs[1:] + ribs[:-1]) / 2  # a MIP of unsmoothed noise would drown a thin last rib
-    sagittal = origin[:, None] + SIDEWAYS_MM[:, None] / 2 * backward[:, None]
-    midline = volume.sample(sagittal + np.linspace(-4, 4, 5)[:, None, None, None] * across[:, None])
-    return np.stack(
-        [ribs.max(axis=0), volume.sample(coronal + in_front).mean(axis=0), midline.mean(axis=0)], axis=-1
-    )
+def naming_pictures(volume: Volume, midplane: Midplane, outlines: np.ndarray) -> np.ndarray:
+    """Each vertebra seen along the spine, in HU: a MIP through its pedicles, where ribs and pelvis join."""
+    axes = np.array([body_axis(outline[CORNERS]) for outline in outlines])
+    axes = ndimage.gaussian_filter1d(axes, 1.0, axis=0, mode="nearest")  # a wedged body's own axis misleads
+    back_walls = outlines[:, [UPPER_BACK, LOWER_BACK]].mean(axis=1)
+    pictures = []
+    for wall, axis in zip(back_walls, axes, strict=True):
+        origin = midplane.to_lps(wall)
+        backward, across = midplane.to_lps(wall + unit(axis)) - origin, midplane.to_lps(wall, 1.0) - origin
+        plane = origin + SIDEWAYS_MM[:, None] * across + BACKWARD_MM[:, None, None] * backward
+        upward = np.cross(across, backward) * np.linalg.norm(axis) * PIXEL_MM
+        layers = volume.sample(plane + LAYERS[:, None, None, None] * upward)
+        pictures.append(
+            ndimage.uniform_filter1d(layers, 3, axis=0).max(axis=0)
+        )  # noise would drown a thin rib
+    return np.array(pictures)
 
 
 def read_evidence(volume: Volume, midplane: Midplane, outlines: np.ndarray, network: Network) -> Evidence:
-    picture = network_input(naming_picture(volume, midplane, outlines))
-    mirrored = np.dstack([picture[:, ::-1, :2], picture[..., 2]])
-    outputs = network(np.stack([picture, mirrored])).mean(axis=0)
-    outputs = outputs[MARGIN_BODIES : MARGIN_BODIES + len(outlines), outputs.shape[1] // 2]
+    """The network sees each body between its neighbours, as it is and mirrored."""
+    pictures = np.pad(
+        naming_pictures(volume, midplane, outlines), ((1, 1), (0, 0), (0, 0)), constant_values=AIR_HU
+    )
+    triples = network_input(sliding_window_view(pictures, 3, axis=0))
+    outputs = (network(triples) + network(triples[:, :, ::-1]))[:, *ANSWER_CELL] / 2
     regions, labels = special.softmax(outputs[:, :-1], axis=1), LEVEL_ZERO + LEVEL_UNIT * outputs[:, -1]
     return Evidence(midplane.to_lps(body_centre(outlines)), regions, labels)
 

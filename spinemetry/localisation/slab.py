@@ -73,12 +73,12 @@ def slab_layers(midplane: Midplane, half_thickness_mm: float = HALF_THICKNESS_MM
 
 
 def cut_slab(volume: Volume, midplane: Midplane, half_thickness_mm: float = HALF_THICKNESS_MM) -> Slab:
-    """Average the volume across the midplane (Bromiley, section 2.6), leaving out what lies beyond the scan."""
+    """Average what lies within the scan across the midplane (Bromiley, section 2.6)."""
     layers = volume.sample(slab_layers(midplane, half_thickness_mm), outside=np.nan)
     mean = np.nansum(layers, axis=0) / np.maximum(np.isfinite(layers).sum(axis=0), 1)
     return Slab(np.where(np.isfinite(layers[len(layers) // 2]), mean, AIR_HU).astype(np.float32), midplane)
 
 
 def network_input(hu: np.ndarray) -> np.ndarray:
-    """HU as the networks see them: nearly linear over marrow and soft tissue, compressed over air and cortex."""
+    """HU as the networks see them: nearly linear over marrow, compressed over air and cortex."""
     return np.arcsinh(np.clip(hu, -1000, 1500) / 300, dtype=np.float32)

@@ -12,7 +12,7 @@ AXIAL_PIXEL_MM = 3.0
 AXIAL_STEP_MM = 6.0
 TISSUE_HU, MARGIN_MM = 0, 15.0
 STRIDE = 2
-"""The network gives a body's presence, the offset to its centre and the way to its arch at every second pixel."""
+"""At every second pixel the network gives a body's presence, the offset to it and the way to its arch."""
 MOST_DRIFT = 2
 """Cells that the path may move from one slice to the next."""
 DRIFT_COST = 0.03

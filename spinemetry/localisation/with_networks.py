@@ -1,4 +1,4 @@
-"""The default way to the bodies: track the spine, cut the slab, choose a chain of candidates, outline each."""
+"""The default way to the bodies on a slab: choose a chain of candidates, and outline each."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from spinemetry.localisation.spacing import Spacing
 from spinemetry.localisation.spine import Body
 
 MOST_STRAY = 0.3
-"""An outline that ends further than this share of its depth from its candidate has slid onto something else."""
+"""An outline further than this share of its depth from its candidate has slid onto something else."""
 
 
 def find_bodies(

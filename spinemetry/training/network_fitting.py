@@ -49,7 +49,7 @@ class TrainableNetwork(nn.Module):
     def export(self) -> Network:
         self.eval()
         fused = [
-            fuse_conv_bn_eval(convolution, norm) if isinstance(norm, nn.BatchNorm2d) else convolution
+            fuse_conv_bn_eval(convolution, norm) if isinstance(norm, nn.BatchNorm2d) else convolution  # type: ignore[type-var]
             for convolution, norm in zip(self.convolutions, self.norms, strict=True)
         ]
         states = [convolution.state_dict() for convolution in fused]

@@ -50,7 +50,7 @@ def add_blob(
 
 
 def field_of_view(shape: tuple[int, ...], random: np.random.Generator, least: float = 0.15) -> np.ndarray:
-    """Which pixels stay in view when each side may be cut, leaving at least `least` of the size about the middle."""
+    """Which pixels stay in view when each side may be cut, no nearer the middle than `least` of the size."""
     kept = np.ones(shape[:2], bool)
     for axis, places in enumerate(np.indices(shape[:2], sparse=True)):
         for side in (-1, 1):

@@ -3,6 +3,7 @@
 import csv
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -65,7 +66,7 @@ def _listed(data: Path, folders: list[Path]) -> list[Scan]:
 
 
 def _verse(data: Path) -> list[Scan]:
-    """Its BIDS layout (`sub-verse004_ct`, `sub-verse004_seg-vert_msk`), or its first (`verse004`, `verse004_seg`)."""
+    """Its BIDS layout (`NAME_ct` with `NAME_seg-vert_msk`), or its first (`NAME` with `NAME_seg`)."""
     files = {
         path.name.removesuffix(".gz").removesuffix(".nii"): path for path in sorted(data.rglob("*.nii*"))
     }
@@ -131,9 +132,10 @@ def read_grades(data: Path) -> dict[tuple[str, str], int]:
     return {(row["scan"], row["level"].upper()): int(_number(path, row, "grade")) for row in rows}
 
 
-def read_centres(data: Path) -> list[tuple[list[str], np.ndarray]]:
+def read_centres(data: Path) -> list[tuple[Sequence[str], np.ndarray]]:
     """Each spine's levels and body centres, from `centres.csv` if there is one."""
-    path, spines = data / "centres.csv", []
+    path = data / "centres.csv"
+    spines: list[tuple[Sequence[str], np.ndarray]] = []
     rows = _table(path, "scan", "level", "x", "y", "z") if path.exists() else []
     for _, group in groupby(rows, lambda row: row["scan"]):
         bodies = [row for row in group if row["level"].upper() in LABELS]

@@ -228,7 +228,7 @@ def _median(bodies: Sequence[dict], name: str) -> str:
 
 
 def _auc(bodies: Sequence[dict], name: str) -> str:
-    """An unassessed body gets the worst score that it could. The interval is from resampling the scans."""
+    """An unassessed body counts as wrong. The interval is from resampling the scans."""
     broken, scans = (
         np.array([body["grade"] > 0 for body in bodies]),
         np.array([body["scan"] for body in bodies]),
@@ -244,7 +244,7 @@ def _auc(bodies: Sequence[dict], name: str) -> str:
     low, high = np.percentile(
         [roc_auc_score(broken[d], scores[d]) for d in draws if len(set(broken[d])) > 1], [2.5, 97.5]
     )
-    return f"{roc_auc_score(broken, scores):.3f} [{low:.2f}-{high:.2f}] ({broken.sum()} of {len(broken)} fractured)"
+    return f"{roc_auc_score(broken, scores):.3f} [{low:.2f}-{high:.2f}] ({broken.sum()} of {len(broken)})"
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

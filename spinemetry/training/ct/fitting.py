@@ -18,7 +18,7 @@ from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.version import VERSION
 
-STEPS = {"tracker": 8000, "detector": 4500, "outliner": 9000, "namer": 5000}
+STEPS = {"tracker": 6400, "detector": 3600, "outliner": 7200, "namer": 5000}
 SHAPE_SLABS = 400
 
 
@@ -32,7 +32,7 @@ def train(
     progress: Progress,
 ) -> None:
     """Fit one method's model and write it into the folder `out`. Time grows in proportion to the effort."""
-    if not any(material.naming and material.is_real for material in materials):
+    if not any(material.namings and material.is_real for material in materials):
         raise InputError(f"{data}: training needs a CT with outlined bodies whose levels are certain")
     model: NetworkModel | ForestModel
     if method == "network":
@@ -61,7 +61,7 @@ def _fit_networks(
     slabs = [slab for m in materials for slab in m.slabs * _emphasis(m)]
     decoys = [slab for m in materials for slab in m.decoys]
     axials = [m.axial for m in materials if m.axial for _ in range(_emphasis(m))]
-    namings = [m.naming for m in materials if m.naming for _ in range(_emphasis(m))]
+    namings = [view for m in materials for view in m.namings * _emphasis(m)]
     annotations = [material.annotation for material in materials if material.annotation]
     random = np.random.default_rng(seed)
     shaped = (

@@ -39,7 +39,7 @@ class Material:
     decoys: list[SlabView] = field(default_factory=list)
     axial: AxialView | None = None
     coronal: CoronalView | None = None
-    naming: NamingView | None = None
+    namings: list[NamingView] = field(default_factory=list)
 
     @property
     def is_real(self) -> bool:
@@ -96,5 +96,7 @@ def _views_of(
         [decoy_view(ct, annotation, random)],
         axial_view(ct, annotation),
         coronal_view(ct, annotation),
-        naming_view(ct, annotation) if annotation and annotation.levels_certain else None,
+        [naming_view(ct, annotation, random) for _ in range(slabs)]
+        if annotation and annotation.levels_certain
+        else [],
     )

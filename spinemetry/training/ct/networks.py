@@ -55,7 +55,7 @@ def fit_tracker(views: Sequence[AxialView], steps: int, seed: int, progress: Pro
 
 
 def tracker_example(views: Sequence[AxialView], random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    view = views[random.integers(len(views))]
+    view = views[int(random.integers(len(views)))]
     index = random.choice(view.known)
     slices, centre = view.slices[tracking.with_neighbours(len(view.slices))[index]], view.centres[index]
     if np.isfinite(centre[0]) and random.random() < 0.8:

@@ -24,7 +24,7 @@ ROWS = 260
 
 
 class SlabPool:
-    """A slowly renewed stock of varied slabs. Varying one costs more than learning from it, so each serves again."""
+    """A slowly renewed stock of varied slabs. Varying one is slow, so each serves several times."""
 
     SIZE = 96
 
@@ -34,7 +34,7 @@ class SlabPool:
 
     def draw(self, random: np.random.Generator) -> SlabView:
         if len(self.stock) < self.SIZE or random.random() < 1 / self.uses:
-            fresh = varied(self.views[random.integers(len(self.views))], random)
+            fresh = varied(self.views[int(random.integers(len(self.views)))], random)
             self.stock = [*self.stock[1 - self.SIZE :], fresh]
         return self.stock[random.integers(len(self.stock))]
 

@@ -31,8 +31,8 @@ Grades = Mapping[tuple[str, str], int]
 
 
 def trials_of(scan: Scan, models: Mapping[str, CtModel], grades: Grades, seed: int) -> Iterator[Trial]:
-    """Each has a `kind`: "mask", "real", "limb", "simulated", or "manual" for forests started from true corners."""
-    about = {"scan": scan.name, "subject": scan.subject}
+    """Each has a `kind`: "mask", "real", "limb", "simulated", or "manual" when given the true corners."""
+    about: Trial = {"scan": scan.name, "subject": scan.subject}
     mask = read_mask(scan.mask) if scan.mask else None
     if mask and any(name == scan.name for name, _ in grades):
         result = screen(segmentation=mask, model=next(iter(models.values())))

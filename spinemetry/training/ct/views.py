@@ -1,4 +1,4 @@
-"""The 2D pictures of an annotated scan that the models learn from. They are cut once; the scan is then let go."""
+"""The 2D pictures of an annotated scan that the models learn from."""
 
 from dataclasses import dataclass, replace
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from spinemetry.imaging.volume import AIR_HU, Volume
+from spinemetry.landmarks.pose import as_complex, as_points
 from spinemetry.localisation.annotations import Annotation
-from spinemetry.localisation.naming import naming_picture
+from spinemetry.localisation.naming import naming_pictures
 from spinemetry.localisation.slab import Midplane, Slab, cut_slab, slab_layers
 from spinemetry.localisation.track import UP, Track, midplane_along, unit
 from spinemetry.localisation.tracking import AXIAL_PIXEL_MM, axial_slices
@@ -35,33 +36,38 @@ class AxialView:
     """For each slice, the (column, row) of the body's centre, or NaN where the slice holds no spine."""
     backward: np.ndarray
     known: np.ndarray
-    """The indices of the slices that the annotation speaks for. Those of the pelvis, which misleads, recur."""
+    """The slices that the annotation speaks for. Those of the pelvis, which misleads, recur."""
 
 
 @dataclass(frozen=True, eq=False)
 class NamingView:
-    picture: np.ndarray
+    pictures: np.ndarray
     levels: tuple[str, ...]
 
 
-def naming_view(volume: Volume, annotation: Annotation) -> NamingView:
-    midplane = midplane_along(Track.through(annotation.outlines_lps), volume)
-    return NamingView(
-        naming_picture(volume, midplane, midplane.to_slab(annotation.outlines_lps)), annotation.levels
-    )
+def _rough_track(annotation: Annotation, random: np.random.Generator, error: float = 1.0) -> Track:
+    """The annotation's track, shifted and twisted as much as a found one may be."""
+    track = Track.through(annotation.outlines_lps)
+    sideways = np.cross(track.backward, UP)
+    shift, twist = error * (random.normal(0, 0.6, (2, len(sideways), 1)) + random.normal(0, 0.8, (2, 1, 1)))
+    return Track(track.centres + shift * sideways, unit(track.backward + 0.06 * twist * sideways))
+
+
+def naming_view(volume: Volume, annotation: Annotation, random: np.random.Generator) -> NamingView:
+    """Seen from bodies that are out of place and tilted, as a fracture among them would leave them."""
+    midplane = midplane_along(_rough_track(annotation, random, error=1.7), volume)
+    outlines = as_complex(midplane.to_slab(annotation.outlines_lps))
+    centres = outlines.mean(axis=1, keepdims=True)
+    tilts = np.exp(1j * (random.normal(0, 0.12, centres.shape) + random.normal(0, 0.05)))
+    outlines = centres + 1j * random.normal(0, 1.5, centres.shape) + tilts * (outlines - centres)
+    return NamingView(naming_pictures(volume, midplane, as_points(outlines)), annotation.levels)
 
 
 def slab_view(
     volume: Volume, annotation: Annotation, random: np.random.Generator | None = None, from_mask: bool = False
 ) -> SlabView:
-    """The slab along the annotation or, with `random`, along a midplane as far off as a found one may be."""
-    track = Track.through(annotation.outlines_lps)
-    if random is not None:
-        sideways = np.cross(track.backward, UP)
-        wobble = random.normal(0, 0.6, (2, len(sideways), 1)) + random.normal(0, 0.8, (2, 1, 1))
-        track = Track(
-            track.centres + wobble[0] * sideways, unit(track.backward + 0.06 * wobble[1] * sideways)
-        )
+    """The slab along the annotation or, with `random`, along a rough midplane."""
+    track = _rough_track(annotation, random) if random else Track.through(annotation.outlines_lps)
     midplane = midplane_along(track, volume)
     slab = _rendered(volume, midplane, random) if from_mask and random else cut_slab(volume, midplane)
     exact = np.array([flaw is None for flaw in annotation.flaws])
