@@ -43,10 +43,11 @@ def cobb(
     if method not in get_args(Method):
         raise ValueError(f"The method must be 'learned' or 'thesis', not {method!r}")
     film = read_radiograph(path_or_image)
+    clicks = None
     if isinstance(points, str | os.PathLike):
         clicks = checked_points(read_points(Path(points), path_or_image), film.size, points)
-    else:
-        clicks = None if points is None else checked_points(points, film.size)
+    elif points is not None:
+        clicks = checked_points(points, film.size)
     if not isinstance(model, FilmModel):
         model = read_film_model(model_file(model))
     versions = (model.provenance.get("version", "unsaved"),)

@@ -9,7 +9,7 @@ from spinemetry.endplates.quality import Classifier
 from spinemetry.endplates.result import Method
 from spinemetry.errors import InputError
 from spinemetry.landmarks.network import Network
-from spinemetry.landmarks.storage import nest, part, read_model, write_model
+from spinemetry.landmarks.storage import Arrays, nest, part, read_model, write_model
 
 KIND = "radiograph"
 
@@ -23,7 +23,7 @@ class FilmModel:
 
 
 def write_film_model(path: Path, model: FilmModel) -> None:
-    arrays = {}
+    arrays: Arrays = {}
     for i, network in enumerate(model.networks):
         arrays |= nest(f"network{i}", network.to_arrays())
     for method, classifier in model.classifiers.items():

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAX_PIXELS = 150_000_000
 MAX_ASPECT = 5.0
 """No detector's pixels are longer than this for their width."""
-WORKING_PIXELS = 3_000_000
+WORKING_PIXELS = 2_000_000
 PICTURE_FORMATS = ["PNG", "JPEG", "TIFF", "BMP", "JPEG2000", "WEBP"]
 ITK_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -44,11 +44,15 @@ class Radiograph:
 
     @cached_property
     def _reduced(self) -> tuple[Image.Image, int]:
+        """A smaller copy, and by what factor. It is made strip by strip, to spare memory."""
         factor = max(1, int(np.sqrt(self.pixels.size / WORKING_PIXELS)))
-        pixels = (
-            self.pixels if self.pixels.dtype.kind in "iu" else np.nan_to_num(self.pixels, posinf=0, neginf=0)
-        )
-        return Image.fromarray(np.ascontiguousarray(pixels, np.float32)).reduce(factor), factor
+        strips = []
+        for top in range(0, len(self.pixels), 64 * factor):
+            strip = self.pixels[top : top + 64 * factor].astype(np.float32, order="C")
+            if self.pixels.dtype.kind == "f":
+                strip = np.nan_to_num(strip, posinf=0, neginf=0)
+            strips.append(np.asarray(Image.fromarray(strip).reduce(factor)))
+        return Image.fromarray(np.concatenate(strips)), factor
 
     def resampled(self, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The part between two corners (2, 2) on the pixels' outer edges, stretched to run from 0 to 1."""

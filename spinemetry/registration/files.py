@@ -45,7 +45,7 @@ def read_grid(path: Path) -> Grid:
 
 
 def write_transform(path: Path, transform: Transform, kind: Kind) -> None:
-    classes = {
+    classes: dict[tuple[Kind, int], type] = {
         ("rigid", 2): sitk.Euler2DTransform,
         ("rigid", 3): sitk.VersorRigid3DTransform,
         ("similarity", 2): sitk.Similarity2DTransform,

@@ -42,7 +42,7 @@ def cobb_page(measurement: Measurement, source: str) -> str:
     else:
         headline = "No Cobb angle" if measurement.endplates else "Not assessed"
     about = {"File": source, "Patient ID": scan.patient_id, "Accession": scan.accession_number}
-    made = {"Method": measurement.method, "Model": ", ".join(measurement.models)}
+    made: dict[str, str | None] = {"Method": measurement.method, "Model": ", ".join(measurement.models)}
     body = f"""<h1>Cobb angles on a radiograph</h1>
 {facts(about)}
 {banner(URGENCY[measurement.verdict], headline, measurement.reason or "", *scan.notes)}

@@ -137,7 +137,7 @@ def _uncropped(film: LabelledFilm, projections: Sequence[Projection]) -> np.ndar
         small, ends = scenes.resized(picture.convert("F"), film.ends, scale, scale)
     others = [projection.lateral for projection in projections if projection.fold == film.fold]
     pixels, ends = scenes.uncropped(
-        np.asarray(small) / np.max(small), ends, others, random, random.uniform(0.7, 1.4)
+        np.asarray(small) / np.asarray(small).max(), ends, others, random, random.uniform(0.7, 1.4)
     )
     pixels = scenes.with_hardware(pixels, ends, random)
     return 1 - pixels if random.random() < 0.5 else pixels

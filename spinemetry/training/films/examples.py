@@ -60,7 +60,7 @@ class Examples:
         """No frontal spine, or one that the search will meet again in another polarity or scale."""
         kind = random.choice(["other", "inverted", "small", "sideways"], p=[0.4, 0.4, 0.1, 0.1])
         if kind == "other" and self.others:
-            picture = self.others[random.integers(len(self.others))]
+            picture = self.others[int(random.integers(len(self.others)))]
             scale = random.uniform(0.7, 1.3)
             picture, _ = scenes.resized(picture, np.zeros(2), scale, scale)
             film = np.asarray(picture.rotate(random.normal(0, 10), Image.Resampling.BILINEAR))

@@ -23,6 +23,7 @@ from spinemetry.training.films.projections import read_projections
 
 ACCEPT: Mapping[Method, float | None] = {"learned": 0.85, "thesis": None}
 """The share of lines that each classifier is set to accept. The thesis keeps the SVC's own boundary."""
+LEAST_PATIENTS = 10
 THESIS_LINES = 3
 """The thesis's registration is slow, so only this many lines of each film are drawn for it."""
 
@@ -48,6 +49,8 @@ def train(data: Path, steps: int, folds: Sequence[int] = (), progress: Progress 
     folds = sorted(set(folds or present))
     if len(present) < 2 or not set(folds) <= set(present):
         raise InputError(f"{data}: training needs two folds and any that --folds names, but has {present}")
+    if len({film.patient for film in films if film.fold in folds}) < LEAST_PATIENTS:
+        raise InputError(f"{data}: training needs at least {LEAST_PATIENTS} patients in the held-out folds")
     projections = read_projections(data, present, progress)
     networks = {}
     for fold in folds:

@@ -46,7 +46,7 @@ def uncropped(
     ends = ends + np.array([left, top])
     scene = _body((left + columns + right, top + rows + bottom), ends, unit, random)
     for _ in range(3 if others else 0):
-        other = np.asarray(others[random.integers(len(others))])
+        other = np.asarray(others[int(random.integers(len(others)))])
         y, x = (random.integers(max(1, s - o // 2)) for s, o in zip(scene.shape, other.shape, strict=True))
         window = scene[y : y + other.shape[0], x : x + other.shape[1]]
         window *= 0.7 + 0.6 * other[: window.shape[0], : window.shape[1]]
