@@ -9,10 +9,12 @@ import slicer
 from harness.nodes import FLIP, moved, of_class, outline_at, points, turn, warp
 from harness.standins import ctkDICOMDatabase
 
+import spinemetry
 from FractureScreening import FractureScreeningLogic
 from spinemetry.errors import InputError
 from spinemetry.imaging.volume import ScanInfo
 from spinemetry.localisation.track import Track, midplane_along
+from spinemetry.scene.samples import sample_phantom
 from spinemetry.scene.side_view import SideView
 from spinemetry.scene.volumes import add_volume, ct_of, info_of
 
@@ -28,6 +30,13 @@ def test_a_scan_that_a_transform_stands_upright_is_screened(a_ct, phantom):
     moved(a_ct, np.linalg.inv(lying))
     fracture = the_fracture(FractureScreeningLogic().process(a_ct))
     assert fracture.centre_lps == pytest.approx(phantom.centres_lps["L1"], abs=3)
+
+
+def test_a_scan_that_is_upside_down_gets_the_command_lines_verdict():
+    ct = sample_phantom().ct
+    flipped = replace(ct, voxels=ct.voxels[::-1])
+    ours, theirs = FractureScreeningLogic().process(add_volume(flipped, "CT")), spinemetry.screen(flipped)
+    assert (ours.verdict, ours.reason) == (theirs.verdict, theirs.reason)
 
 
 def test_outlines_follow_a_non_linear_transform(a_ct, phantom):

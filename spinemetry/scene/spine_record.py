@@ -19,7 +19,7 @@ from spinemetry.imaging.levels import LABELS
 from spinemetry.imaging.reading import NotAVolume
 from spinemetry.imaging.volume import ScanInfo, Volume
 from spinemetry.localisation.annotations import Annotation, read_points, write_annotation
-from spinemetry.localisation.checks import unfit_for_screening
+from spinemetry.localisation.checks import is_upside_down, unfit_for_screening
 from spinemetry.localisation.from_mask import PAINT_HU, spine_of_mask
 from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.outline import POINTS, body_centre
@@ -89,8 +89,7 @@ class SpineRecord(Record):
         except NotAVolume as error:
             reason = error.reason
         if not reason:
-            draft = _first_draft(volume, mask, loaded, slab_mm, anchor, corners, progress)
-            reason = None if draft else "no spine was found"
+            draft, reason = _first_draft(volume, mask, loaded, slab_mm, anchor, corners, progress)
         progress(_("Drawing"), 1.0)
 
         with_grades = with_grades or bool(old and old.data["with_grades"])
@@ -262,19 +261,22 @@ def _first_draft(
     anchor: tuple[int, str] | None,
     corners: Path | str | None,
     progress: Progress,
-) -> Draft | None:
+) -> tuple[Draft | None, str | None]:
+    """The steps of `screen` before its checks, which a draft must be without. Or else why there is none."""
     if mask is not None:
         spine = spine_of_mask(mask, volume, slab_mm)
     else:
         assert volume is not None
         spine = locate(volume, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
     if spine is None:
-        return None
+        return None, "no spine was found"
+    if mask is None and is_upside_down(spine):
+        return None, "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"
     draft = Draft(spine, volume, model, tuple(range(len(spine.bodies))), slab_mm, mask is not None)
     if anchor:
         spine = renamed(spine, *anchor)
         draft = replace(draft, spine=spine, anchor=draft.screened_keys[anchor[0]])
-    return draft
+    return draft, None
 
 
 def _stored(draft: Draft) -> dict[str, Any]:

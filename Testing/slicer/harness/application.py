@@ -99,14 +99,20 @@ def start(module_paths=()):
         setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
     slicer.modules.colors.logic().AddDefaultColorNodes()
     scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_item)
+    scene.AddObserver(scene.EndCloseEvent, _renew_hierarchy)
     _install_standins(app, pythonqt)
     sys.path += map(str, module_paths)
     return app
 
 
+def _renew_hierarchy(scene, event):
+    """As the application's subject hierarchy logic does. Otherwise the next scene may lose its folders."""
+    slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene)
+
+
 @vtk.calldata_type(vtk.VTK_OBJECT)
 def _remove_item(scene, event, node):
-    """As the application's subject hierarchy logic does."""
+    """As that logic does too."""
     if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
         tree = scene.GetSubjectHierarchyNode()
         if item := tree.GetItemByDataNode(node):
