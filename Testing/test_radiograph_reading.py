@@ -147,6 +147,12 @@ def test_points_are_read_as_spreadsheets_save_them(points_from, text):
     assert points_from(text) == pytest.approx(POINTS)
 
 
+@pytest.mark.parametrize("cell", ["1,288.75", "1.288,75", "1\N{NO-BREAK SPACE}288,75"])
+def test_a_thousands_mark_beside_a_decimal_mark_is_understood(tmp_path, cell):
+    (tmp_path / "points.csv").write_text(f"x;y\n5;{cell}", encoding="utf-8")
+    assert read_points(tmp_path / "points.csv", PIXELS).tolist() == [[5, 1288.75]]
+
+
 @pytest.mark.parametrize("form", ["json", "fcsv"])
 def test_markups_are_taken_from_millimetres_to_pixels(points_from, form):
     image = sitk.GetImageFromArray(PIXELS[None])
@@ -169,6 +175,7 @@ def test_markups_are_taken_from_millimetres_to_pixels(points_from, form):
         ("x,y", "no points"),
         ("x,y\n1,5,20", "line 2: more cells"),
         ("x;y\n1;1,020", "thousands"),
+        ("x;y\n1;1.020", "thousands"),
         ("x,y\n1,2\n3,", "line 3: y must be a number"),
         ("x,y\n1,nan", "must be a number"),
         ("x,y\n1,200", "outside"),

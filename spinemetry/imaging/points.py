@@ -112,10 +112,15 @@ def _numbers(rows: list[list[str]], start: int, names: list[str], axes: str, pat
         if any(row[len(names) :]):
             raise InputError(f"{path}, line {number}: more cells than headings; is a decimal comma unquoted?")
         cells = [row[i] if i < len(row) else "" for i in map(names.index, axes)]
-        for axis, cell in zip(axes, cells, strict=True):
-            if re.fullmatch(r"[1-9]\d?,\d{3}", cell):
-                raise InputError(f"{path}, line {number}: the comma in {cell} may mark thousands or decimals")
-            if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell):
-                raise InputError(f"{path}, line {number}: {axis} must be a number, not {cell[:20]!r}")
-        values.append([float(cell.replace(",", ".")) for cell in cells])
+        places = (f"{path}, line {number}: {axis}" for axis in axes)
+        values.append([_number(cell, place, axes == "xy") for cell, place in zip(cells, places, strict=True)])
     return values
+
+
+def _number(cell: str, place: str, in_pixels: bool) -> float:
+    if in_pixels and re.fullmatch(r"[1-9][.,]\d{3}|[1-9]\d,\d{3}", cell):
+        raise InputError(f"{place} is {cell}, where the mark may be for thousands or decimals; leave it out")
+    plain = re.sub(r"(?<=\d)(\s(?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))", "", cell).replace(",", ".")
+    if not re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", plain):
+        raise InputError(f"{place} must be a number, not {cell[:20]!r}")
+    return float(plain)
