@@ -33,8 +33,7 @@ def write_cases(folder: Path) -> dict[str, str]:
     expected = {}
     for number in range(200):
         verdict = list(scans)[number % 3 == 0]
-        path = folder / f"patient{number:03}" / f"ct{FORMATS[number % len(FORMATS)]}"
-        path.parent.mkdir()
+        path = folder / f"case{number:03}{FORMATS[number % len(FORMATS)]}"
         if path.suffix in ("", ".zip"):
             series = write(path.with_suffix(""), slices(scans[verdict]))
             if path.suffix:
