@@ -16,6 +16,7 @@ LAYERS = [
     {"fractures", "endplates"},
     {"ct_model"},
     {"screening", "measuring"},
+    {"editing"},
     {"reports"},
     {"batch"},
     {"scene", "training"},
