@@ -76,7 +76,7 @@ class ScreenWithScene(ScreenTask):
         mask = self.segmentation and add_mask(read_mask(self.segmentation), "Segmentation")
         options = {name: getattr(self, name) for name in ("method", "model", "slab_mm", "anchor", "corners")}
         record = SpineRecord.run(
-            ct, mask, with_grades=True, info=volume and volume.info, progress=progress, **options
+            ct, mask, with_grades=True, info=volume.info if volume else None, progress=progress, **options
         )
         _file_under(record, case, self.settings())
         return record.result

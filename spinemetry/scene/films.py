@@ -70,7 +70,7 @@ def film_of(node: Node, header: dict) -> Film:
         header = {**header, "patient_side_on_right": None}
         if turn[0, 1]:
             pixels, to_ras, turn = pixels.T, to_ras[:, [1, 0, 2]], turn[::-1]
-        for axis in np.flatnonzero(np.diag(turn) < 0):
+        for axis in np.flatnonzero(np.diag(turn) < 0).tolist():
             to_ras[:, 2] += to_ras[:, axis] * (pixels.shape[1 - axis] - 1)
             to_ras[:, axis] *= -1
             pixels = np.flip(pixels, 1 - axis)

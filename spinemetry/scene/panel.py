@@ -1,7 +1,7 @@
 """What the three modules' panels share: the input, running with progress and cancel, messages and export."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -325,7 +325,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             self._shown = self.subject()
 
     def _watch(self) -> None:
-        wanted = set()
+        wanted: set[tuple[Node, int, Callable]] = set()
         if self.record:
             wanted.add((self.record.node, vtk.vtkCommand.ModifiedEvent, self.on_record))
             wanted.add(
@@ -369,7 +369,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             self.guarded(self.record.follow)
 
     def fill_table(
-        self, rows: dict[int, Sequence[str]], colours: Sequence[drawing.Colour | None] = ()
+        self, rows: Mapping[int, Sequence[str]], colours: Sequence[drawing.Colour | None] = ()
     ) -> None:
         """A row for each key. The chosen one stays chosen."""
         chosen, self.keys = self.chosen_key(), list(rows)

@@ -189,9 +189,8 @@ def _draw_grades(record: Record, measured: Screening, own: list[int | None]) -> 
     drawing.set_lines(model, lines * FLIP, [GRADE_COLOURS[grade] for grade in grades for _line in range(3)])
 
     words = zip(*(table_row(*row) for row in rows), strict=True)
-    millimetres = np.round(
-        [astuple(v.heights_mm) + astuple(v.expected_heights_mm) for _label, v, _own in rows], 1
-    )  # type: ignore[arg-type]
+    heights = [each for _label, v, _own in rows for each in (v.heights_mm, v.expected_heights_mm) if each]
+    millimetres = np.round([astuple(each) for each in heights], 1).reshape(len(rows), -1)
     table = record.output(TABLE, "vtkMRMLTableNode", NAMES[TABLE])
     columns = zip((*HEADINGS, *HEIGHT_NAMES, *EXPECTED_NAMES), (*words, *millimetres.T), strict=True)
     drawing.set_table(table, dict(columns))

@@ -107,9 +107,8 @@ class SpineRecord(Record):
         if "bodies" not in self.data:
             return None
         data, recipe, rows = self.data, self.data["recipe"], self.data["midplane"]
-        midplane = Midplane(
-            *(np.array(rows[name]) for name in ("starts", "backward", "across")), rows["columns"]
-        )
+        starts, backward, across = (np.array(rows[name]) for name in ("starts", "backward", "across"))
+        midplane = Midplane(starts, backward, across, rows["columns"])
         volume = None
         if self.subject is self.segmentation:
             mask = mask_of(self.subject)
