@@ -38,7 +38,8 @@ class Classifier:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Classifier":
-        return cls(*(arrays[field.name][()] for field in fields(cls)))
+        low, high, vectors, weights, gamma, offset = (arrays[field.name] for field in fields(cls))
+        return cls(low, high, vectors, weights, float(gamma), float(offset))
 
 
 def scaled(features: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
