@@ -12,7 +12,8 @@ from spinemetry.reports.cobb_page import URGENCY
 from spinemetry.scene import drawing, film_nodes
 from spinemetry.scene.film_record import FilmRecord
 from spinemetry.scene.films import film_of, header_of
-from spinemetry.scene.panel import Panel, row_of, selector, table_of, text_label
+from spinemetry.scene.panel import Panel
+from spinemetry.scene.widgets import row_of, selector, table_of, text_label
 
 METHODS = ("learned", "thesis")
 THESIS_DEFAULTS = (THESIS_MEASURE.alpha, THESIS_MEASURE.sigma, ThesisFit.first_step)

@@ -24,6 +24,7 @@ from spinemetry.scene.record import (
     subject_of,
 )
 from spinemetry.scene.volumes import Node
+from spinemetry.scene.widgets import row_of, selector, text_label
 
 URGENCY_STYLES = {
     "alert": "color: #111; background: #fbe3e1; border: 3px solid #a30f0f",
@@ -31,46 +32,6 @@ URGENCY_STYLES = {
     "clear": "color: #111; background: #e9f6ec; border: 1px solid #17602c",
     "unknown": "color: #111; background: #f2f2f2; border: 2px dotted #444",
 }
-
-
-def selector(*node_types: str, optional: bool = False) -> Any:
-    box = slicer.qMRMLNodeComboBox()
-    box.nodeTypes = list(node_types)
-    box.showChildNodeTypes = box.addEnabled = box.removeEnabled = False
-    box.noneEnabled = optional
-    box.setMRMLScene(slicer.mrmlScene)
-    return box
-
-
-def text_label(text: str = "") -> Any:
-    """Wrapped, and never taken for HTML: it may hold a file's name."""
-    label = qt.QLabel(text)
-    label.wordWrap = True
-    label.setTextFormat(qt.Qt.PlainText)
-    label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
-    return label
-
-
-def row_of(*widgets: Any) -> Any:
-    row = qt.QWidget()
-    layout = qt.QHBoxLayout(row)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for widget in widgets:
-        layout.addWidget(widget)
-    return row
-
-
-def table_of(headings: Sequence[str]) -> Any:
-    table = qt.QTableWidget(0, len(headings))
-    table.setHorizontalHeaderLabels(list(headings))
-    table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-    table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-    table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
-    table.horizontalHeader().setStretchLastSection(True)
-    table.setMinimumHeight(12 * table.fontMetrics().height())
-    return table
 
 
 class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):

@@ -11,9 +11,10 @@ from spinemetry.imaging.levels import LEVELS
 from spinemetry.reports import wording
 from spinemetry.reports.screening_page import URGENCIES
 from spinemetry.scene import drawing, spine_nodes
-from spinemetry.scene.panel import Panel, row_of, selector, table_of, text_label
+from spinemetry.scene.panel import Panel
 from spinemetry.scene.spine_record import SpineRecord
 from spinemetry.scene.volumes import Node
+from spinemetry.scene.widgets import row_of, selector, table_of, text_label
 
 HEADLINES = {
     "suspected_fracture": _("Suspected vertebral fracture"),

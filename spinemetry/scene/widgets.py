@@ -1,0 +1,47 @@
+"""Small widgets, set up as all the panels want them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import qt
+import slicer
+
+
+def selector(*node_types: str, optional: bool = False) -> Any:
+    box = slicer.qMRMLNodeComboBox()
+    box.nodeTypes = list(node_types)
+    box.showChildNodeTypes = box.addEnabled = box.removeEnabled = False
+    box.noneEnabled = optional
+    box.setMRMLScene(slicer.mrmlScene)
+    return box
+
+
+def text_label(text: str = "") -> Any:
+    """Wrapped, and never taken for HTML: it may hold a file's name."""
+    label = qt.QLabel(text)
+    label.wordWrap = True
+    label.setTextFormat(qt.Qt.PlainText)
+    label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
+    return label
+
+
+def row_of(*widgets: Any) -> Any:
+    row = qt.QWidget()
+    layout = qt.QHBoxLayout(row)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return row
+
+
+def table_of(headings: Sequence[str]) -> Any:
+    table = qt.QTableWidget(0, len(headings))
+    table.setHorizontalHeaderLabels(list(headings))
+    table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
+    table.horizontalHeader().setStretchLastSection(True)
+    table.setMinimumHeight(12 * table.fontMetrics().height())
+    return table
