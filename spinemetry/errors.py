@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """An input is missing, damaged, empty or too large. The message is one line that names it and the cause."""
+    """An input is missing, damaged, empty or too large. The one-line message names it and the cause."""

@@ -13,7 +13,7 @@ from spinemetry.fractures.result import Screening
 from spinemetry.fractures.verdict import verdict_on
 from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
-from spinemetry.imaging.volume import Volume
+from spinemetry.imaging.volume import ScanInfo, Volume
 from spinemetry.localisation.annotations import read_points
 from spinemetry.localisation.checks import checked, is_upside_down, unfit_for_screening
 from spinemetry.localisation.from_mask import spine_of_mask
@@ -29,7 +29,10 @@ from spinemetry.progress import Progress, silent
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-__all__ = ["locate", "model_file", "screen", "screening_of"]
+__all__ = ["find_spine", "locate", "model_file", "screen", "screening_of"]
+
+NO_SPINE = "no spine was found"
+UPSIDE_DOWN = "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"
 
 Source: TypeAlias = "str | PathLike | sitk.Image | Volume"
 
@@ -56,23 +59,32 @@ def screen(
         model = load_model("forest" if corners else method, model)
     volume = None if path_or_image is None else read_volume(path_or_image, progress)
     mask = None if segmentation is None else read_mask(segmentation)
-    scan = volume or mask
-    assert scan is not None
-    if reason := unfit_for_screening(volume, mask):
-        return Screening("not_assessed", reason, scan=scan.info, models=model.versions)
-
-    if mask is not None:
-        spine = spine_of_mask(mask, volume, slab_mm)
-    else:
-        spine = locate(scan, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
-    if spine is None:
-        return Screening("not_assessed", "no spine was found", scan=scan.info, models=model.versions)
-    if mask is None and is_upside_down(spine):
-        reason = "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"
-        return Screening("not_assessed", reason, scan=scan.info, models=model.versions)
+    spine = find_spine(volume, mask, model, slab_mm, corners, progress)
+    if isinstance(spine, str):
+        return Screening(
+            "not_assessed", spine, scan=volume.info if volume else ScanInfo(), models=model.versions
+        )
     if anchor:
         spine = renamed(spine, *anchor)
     return screening_of(checked(spine, volume, complete=mask is None), volume, model)
+
+
+def find_spine(
+    volume: Volume | None,
+    mask: Volume | None,
+    model: CtModel,
+    slab_mm: float,
+    corners: Path | str | None,
+    progress: Progress,
+) -> Spine | str:
+    """The spine of the mask or else of the CT, not yet checked. Or the reason why there is none to assess."""
+    if reason := unfit_for_screening(volume, mask):
+        return reason
+    if mask is not None:
+        return spine_of_mask(mask, volume, slab_mm) or NO_SPINE
+    assert volume is not None
+    spine = locate(volume, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
+    return UPSIDE_DOWN if spine and is_upside_down(spine) else spine or NO_SPINE
 
 
 def locate(

@@ -62,7 +62,7 @@ def _evaluate(arguments: argparse.Namespace) -> int:
     from spinemetry.training.ct.dataset import find_scans
     from spinemetry.training.ct.evaluation import Protocol, cross_validate
 
-    methods = (arguments.method,) if arguments.method else METHODS
+    methods: tuple = (arguments.method,) if arguments.method else METHODS
     protocol = Protocol(arguments.data, arguments.out, methods, arguments.seed, arguments.effort)
     with TerminalProgress() as progress:
         scans = find_scans(arguments.data, arguments.annotations)

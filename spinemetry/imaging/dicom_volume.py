@@ -41,7 +41,7 @@ def read_dicom(files: Sequence[File], source: object, progress: Progress = silen
     stack = Stack(kept, chosen.left_out)
     notes = _notes(stack, len(stacks), damaged + undecodable)
     return DicomVolume(
-        Volume(voxels, stack.origins, stack.steps[0], stack.steps[1], _info(kept[0], notes)), kept
+        Volume(voxels, stack.origins, stack.steps[0], stack.steps[1], scan_info(kept[0], notes)), kept
     )
 
 
@@ -91,7 +91,7 @@ def _no_stack(source: object, frames: list[Frame], damaged: list[File], files: i
         return InputError(f"{source}: its {count} slices don't make a stack: {cause}")
     kinds = ", ".join(sorted({str(frame.header["Modality"]) for frame in frames}))
     reason = f"It holds only single images ({kinds}), not a series of CT slices."
-    return NotAVolume(source, reason, _info(frames[0], ()))
+    return NotAVolume(source, reason, scan_info(frames[0], ()))
 
 
 def _listed(files: Sequence[File], most: int = 20) -> str:
@@ -126,7 +126,7 @@ def _notes(stack: Stack, choices: int, damaged: list[File]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _info(frame: Frame, notes: tuple[str, ...]) -> ScanInfo:
+def scan_info(frame: Frame, notes: tuple[str, ...]) -> ScanInfo:
     def text(keyword: str) -> str | None:
         return str(frame.header[keyword] or "").strip() or None
 

@@ -27,7 +27,7 @@ class ScanInfo:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Voxels in LPS millimetres. A position for each frame covers gantry tilt, uneven steps and gaps alike."""
+    """Voxels in LPS millimetres. A position for each frame covers gantry tilt, uneven steps and gaps."""
 
     voxels: np.ndarray
     """(frames, rows, columns), in HU for a CT and in labels for a mask."""

@@ -1,4 +1,4 @@
-"""The constrained local model's search: the plausible shape that collects most votes (Bromiley, equation 2)."""
+"""A constrained local model's search for the plausible shape with most votes (Bromiley, equation 2)."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def _best_votes(votes: np.ndarray, points: np.ndarray, radius: float) -> np.ndar
     near = (grid[:, 0] - points[:, :1]) ** 2 + (grid[:, 1] - points[:, 1:]) ** 2 <= radius**2
     reachable = np.where(near, votes.reshape(len(votes), -1), 0)
     best = grid[reachable.argmax(axis=1)].astype(int)
-    return np.where(reachable.any(axis=1)[:, None], best + _subpixel(votes, best), points)
+    return np.where(reachable.max(axis=1, keepdims=True) > 0, best + _subpixel(votes, best), points)
 
 
 def _subpixel(votes: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -77,8 +77,8 @@ class LocalModel:
         size, origins = 2 * half + 1, centres - half
         x, y = np.moveaxis(np.rint(patches - origins + offsets).astype(int), -1, 0)
         inside = (x >= 0) & (x < size) & (y >= 0) & (y < size)
-        votes = np.bincount(((each * size + y) * size + x)[inside], weights[inside], len(points) * size**2)
-        votes = votes.reshape(-1, size, size) * len(points) / weights.size
+        sums = np.bincount(((each * size + y) * size + x)[inside], weights[inside], len(points) * size**2)
+        votes = sums.reshape(-1, size, size) * len(points) / weights.size
         return ndimage.gaussian_filter(votes, SMOOTHING, mode="constant", truncate=3, axes=(1, 2)), origins[
             :, 0
         ]

@@ -1,4 +1,4 @@
-"""A statistical shape model: a mean shape and its principal modes, under a similarity (Bromiley, equation 1)."""
+"""A shape model: a mean shape and its principal modes, under a similarity (Bromiley, equation 1)."""
 
 from dataclasses import dataclass
 

@@ -39,7 +39,7 @@ def write_model(path: Path, kind: str, arrays: Arrays, provenance: Mapping[str, 
 
 
 def read_model(path: Path, *kinds: str) -> tuple[Arrays, dict[str, Any]]:
-    """A model's arrays and its provenance, which gains the model's `kind` and a `version` from its content."""
+    """A model's arrays and its provenance, which gains its `kind` and a `version` from its content."""
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)

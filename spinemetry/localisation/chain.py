@@ -14,6 +14,8 @@ from spinemetry.localisation.spacing import Spacing, surprise
 PRESENCE_WORTH, NEUTRAL_PRESENCE = 12.0, 0.25
 MISSING_COST = 2.0
 MOST_STEPS = 6
+SURELY_SACRAL = 0.9
+"""The chain ends with the sacrum's first body."""
 DISC_RANGE = (-0.15, 0.6)
 """The room between neighbouring bodies, as a fraction of their depth."""
 MOST_LEAN = np.radians(50)
@@ -62,7 +64,7 @@ def _links(candidates: Sequence[Candidate]) -> Iterator[_Link]:
     heights = [np.linalg.norm(c.corners[:2].mean(axis=0) - c.corners[2:].mean(axis=0)) for c in candidates]
     for upper, lower in combinations(range(len(candidates)), 2):
         span, axis = centres[lower] - centres[upper], (axes[upper] + axes[lower]) / 2
-        if abs(np.angle(span / (1j * axis))) > MOST_LEAN:
+        if abs(np.angle(span / (1j * axis))) > MOST_LEAN or candidates[upper].sacral > SURELY_SACRAL:
             continue
         room = (abs(span) - (heights[upper] + heights[lower]) / 2) / abs(axis)
         if DISC_RANGE[0] < room < DISC_RANGE[1]:

@@ -16,9 +16,10 @@ THICKEST_SLICE_MM = 5.05
 FAT_HU, BONE_HU = -20, 260
 WIDEST_GAP_MM = 6.5
 SHRINKING = 0.025
+"""The share of their depth that bodies may lose with each level down."""
 LEAST_QUALITY = 0.3
 POOR_FIT = "the outline fits poorly"
-IMPLANT_HU, IMPLANT_SHARE = 1400.0, 0.04
+IMPLANT_HU, IMPLANT_SHARE = 1150.0, 0.04
 """Bone, even sclerotic, is rarely this dense; cement and metal are."""
 EDGE_TOLERANCE_MM, ON_EDGE_MM, NEAR_EDGE_MM = 0.5, 1.0, 2.5
 WIDEST_DISC, WIDER_THAN_USUAL = 0.42, 1.9
@@ -68,31 +69,38 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
 
 def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     """Why this body can't be measured in this CT, if it can't."""
-    poor = body.quality < LEAST_QUALITY
-    if not _in_view(body.outline, slab, volume, NEAR_EDGE_MM if poor else -EDGE_TOLERANCE_MM):
+    outline, poor = body.outline, body.quality < LEAST_QUALITY
+    near_edge = not volume.contains(_grown(outline, slab, NEAR_EDGE_MM)).all()
+    on_edge = any(_along_edge(outline, side, slab, volume) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
+    if on_edge or (poor and near_edge) or not _in_view(_grown(outline, slab, -EDGE_TOLERANCE_MM), volume):
         return CUT_OFF
-    if any(_along_edge(body.outline, side, slab, volume) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE)):
-        return CUT_OFF
-    if volume.step_at(slab.midplane.to_lps(body.outline)).max() > WIDEST_GAP_MM:
+    if volume.step_at(slab.midplane.to_lps(outline)).max() > WIDEST_GAP_MM:
         return "slices are missing"
-    upper, lower = body.outline[UPPER_ENDPLATE[1:-1]], body.outline[LOWER_ENDPLATE[1:-1]]
-    inside = slab.midplane.to_lps(np.linspace(upper, lower, 11)[1:-1, :, None], np.arange(-12.0, 13, 3))
-    if (volume.sample(inside) > IMPLANT_HU).mean() > IMPLANT_SHARE:
+    if (_values_inside(outline, slab, volume) > IMPLANT_HU).mean() > IMPLANT_SHARE:
         return "metal or cement in the body"
     return body.flaw or (POOR_FIT if poor else None)
 
 
-def _in_view(outline: np.ndarray, slab: Slab, volume: Volume, margin_mm: float) -> bool:
-    """Whether the outline, grown by the margin, lies in the scan and within its reconstructed circle."""
-    grown = slab.midplane.to_lps(outline + unit(outline - body_centre(outline)) * margin_mm / PIXEL_MM)
-    return bool(volume.contains(grown).all() and (volume.sample(grown) < AIR_HU + 30).sum() < 3)
+def _values_inside(outline: np.ndarray, slab: Slab, volume: Volume) -> np.ndarray:
+    """HU throughout the body, clear of its cortex."""
+    upper, lower = outline[UPPER_ENDPLATE[2:-2]], outline[LOWER_ENDPLATE[2:-2]]
+    across = np.linspace(-0.4, 0.4, 11) * np.linalg.norm(body_axis(outline[CORNERS])) * PIXEL_MM
+    return volume.sample(slab.midplane.to_lps(np.linspace(upper, lower, 13)[2:-2, :, None], across))
+
+
+def _grown(outline: np.ndarray, slab: Slab, margin_mm: float) -> np.ndarray:
+    """LPS of the outline, moved outward by the margin."""
+    return slab.midplane.to_lps(outline + unit(outline - body_centre(outline)) * margin_mm / PIXEL_MM)
+
+
+def _in_view(outline_lps: np.ndarray, volume: Volume) -> bool:
+    """Whether an outline lies in the scan and, as padding reads as air, within its reconstructed circle."""
+    return bool(volume.contains(outline_lps).all() and (volume.sample(outline_lps) < AIR_HU + 30).sum() < 3)
 
 
 def _along_edge(outline: np.ndarray, endplate: np.ndarray, slab: Slab, volume: Volume) -> bool:
     """An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it."""
-    middle = outline[endplate[3:8]]
-    beyond = middle + unit(middle - body_centre(outline)) * ON_EDGE_MM / PIXEL_MM
-    return bool(volume.contains(slab.midplane.to_lps(beyond)).mean() < 0.5)
+    return bool(volume.contains(_grown(outline, slab, ON_EDGE_MM)[endplate[3:8]]).mean() < 0.5)
 
 
 def _gap_in(bodies: Sequence[Body]) -> str | None:
@@ -122,7 +130,11 @@ def _loose_end(bodies: Sequence[Body], slab: Slab, volume: Volume) -> str | None
             ("above", "T1"),
             ("below", "L6"),
         )
-        if not finished and _in_view(beyond, slab, volume, NEAR_EDGE_MM):
+        if (
+            not finished
+            and volume.contains(_grown(beyond, slab, NEAR_EDGE_MM)).all()
+            and _in_view(_grown(beyond, slab, -2 * NEAR_EDGE_MM), volume)
+        ):
             return f"the spine {word} {end.level} is in view, but wasn't found"
     return None
 

@@ -31,11 +31,11 @@ def patch_pose(corners: np.ndarray, scale: float = 1.0, angle: float = 0.0) -> P
 def fit_outline(
     slab: Slab, corners: np.ndarray, network: Network, shapes: ShapeModel
 ) -> tuple[np.ndarray, float]:
-    """The outline of the body near these corners, and its quality: the squared share of votes on it."""
+    """The outline of the body near these corners, and its quality: the cubed share of votes on it."""
     outline, _ = _fit_once(slab, straight_outline(corners), patch_pose(corners), network, shapes)
     fits = [_fit_once(slab, outline, patch_pose(outline[CORNERS], *look), network, shapes) for look in LOOKS]
     outlines, supports = zip(*fits, strict=True)
-    return np.mean(outlines, axis=0), float(np.mean(supports)) ** 2
+    return np.mean(outlines, axis=0), float(np.mean(supports)) ** 3
 
 
 def _fit_once(

@@ -73,4 +73,5 @@ class Spacing:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Spacing":
-        return cls(**{name: array[()] for name, array in arrays.items()})
+        spreads = (float(arrays[f"{name}_spread"]) for name in ("size", "ratio", "turn"))
+        return cls(arrays["log_lengths"], arrays["slopes"], *spreads)

@@ -12,6 +12,8 @@ from spinemetry.localisation.slab import Slab
 from spinemetry.localisation.spacing import Spacing
 from spinemetry.localisation.spine import Body
 
+SPINE_QUALITY = 0.45
+"""A chain in which no body fits this well runs through some other bone."""
 MOST_STRAY = 0.3
 """An outline further than this share of its depth from its candidate has slid onto something else."""
 
@@ -20,7 +22,8 @@ def find_bodies(
     slab: Slab, detector: Network, outliner: Network, shapes: ShapeModel, spacing: Spacing
 ) -> tuple[Body, ...]:
     chain = best_chain(find_candidates(slab, detector), spacing)
-    return tuple(_outlined(slab, candidate, outliner, shapes) for candidate in chain)
+    bodies = tuple(_outlined(slab, candidate, outliner, shapes) for candidate in chain)
+    return bodies if any(body.quality >= SPINE_QUALITY for body in bodies) else ()
 
 
 def _outlined(slab: Slab, candidate: Candidate, outliner: Network, shapes: ShapeModel) -> Body:

@@ -18,9 +18,8 @@ from spinemetry.fractures.result import Screening
 from spinemetry.imaging.levels import LABELS
 from spinemetry.imaging.reading import NotAVolume
 from spinemetry.imaging.volume import ScanInfo, Volume
-from spinemetry.localisation.annotations import Annotation, read_points, write_annotation
-from spinemetry.localisation.checks import is_upside_down, unfit_for_screening
-from spinemetry.localisation.from_mask import PAINT_HU, spine_of_mask
+from spinemetry.localisation.annotations import Annotation, write_annotation
+from spinemetry.localisation.from_mask import PAINT_HU
 from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.outline import POINTS, body_centre
 from spinemetry.localisation.slab import HALF_THICKNESS_MM, Midplane, cut_slab
@@ -33,7 +32,7 @@ from spinemetry.scene import spine_nodes as nodes
 from spinemetry.scene.record import EditsWouldBeLost, Record, plain, stored_info, subject_of
 from spinemetry.scene.side_view import SideView
 from spinemetry.scene.volumes import FLIP, Node, ct_of, info_of, is_linear, mask_of, to_world
-from spinemetry.screening import locate
+from spinemetry.screening import find_spine
 
 SEGMENTATION = "Spinemetry.segmentation"
 
@@ -82,14 +81,12 @@ class SpineRecord(Record):
         info = info or (info_of(ct) if ct else ScanInfo())
         if old and info == ScanInfo():  # the DICOM files may be on another machine by now
             info = stored_info(old.data["scan"])
-        loaded, draft = load_model(method, model), None
+        loaded = load_model(method, model)
         try:
             volume = ct_of(ct, info) if ct else None
-            reason = unfit_for_screening(volume, mask)
-        except NotAVolume as error:
-            reason = error.reason
-        if not reason:
             draft, reason = _first_draft(volume, mask, loaded, slab_mm, anchor, corners, progress)
+        except NotAVolume as error:
+            draft, reason = None, error.reason
         progress(_("Drawing"), 1.0)
 
         with_grades = with_grades or bool(old and old.data["with_grades"])
@@ -261,16 +258,10 @@ def _first_draft(
     corners: Path | str | None,
     progress: Progress,
 ) -> tuple[Draft | None, str | None]:
-    """The steps of `screen` before its checks, which a draft must be without. Or else why there is none."""
-    if mask is not None:
-        spine = spine_of_mask(mask, volume, slab_mm)
-    else:
-        assert volume is not None
-        spine = locate(volume, model, slab_mm, read_points(Path(corners)) if corners else None, progress)
-    if spine is None:
-        return None, "no spine was found"
-    if mask is None and is_upside_down(spine):
-        return None, "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"
+    """The draft, or else why there is none."""
+    spine = find_spine(volume, mask, model, slab_mm, corners, progress)
+    if isinstance(spine, str):
+        return None, spine
     draft = Draft(spine, volume, model, tuple(range(len(spine.bodies))), slab_mm, mask is not None)
     if anchor:
         spine = renamed(spine, *anchor)

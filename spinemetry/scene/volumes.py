@@ -92,10 +92,10 @@ def info_of(node: Node) -> ScanInfo:
     if (path := dicom_file_of(node)) is None:
         return ScanInfo()
     from spinemetry.imaging.dicom_frames import read_frames
-    from spinemetry.imaging.dicom_volume import _info
+    from spinemetry.imaging.dicom_volume import scan_info
 
     frames, _damaged = read_frames([path], silent)
-    return _info(frames[0], ()) if frames else ScanInfo()
+    return scan_info(frames[0], ()) if frames else ScanInfo()
 
 
 def ct_of(node: Node, info: ScanInfo) -> Volume:

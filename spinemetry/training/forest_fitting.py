@@ -65,7 +65,7 @@ def grow_forest(
     features = random_features(FEATURES, growth.reach, random)
     addresses = box_addresses(features, examples.boxes)
     landmarks, trees = examples.points.shape[1], list[_Tree]()
-    for landmark in np.repeat(np.arange(landmarks), growth.trees):
+    for landmark in np.repeat(np.arange(landmarks), growth.trees).tolist():
         done(len(trees) / (landmarks * growth.trees))
         trees.append(_grow_tree(examples, landmark, addresses, growth, random))
     done(1.0)

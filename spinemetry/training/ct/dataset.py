@@ -114,7 +114,7 @@ def annotation_of(scan: Scan, mask: Volume | None) -> tuple[Annotation, np.ndarr
                 level == body.level or np.linalg.norm(c - body_centre(outline)) < SAME_BODY_MM
                 for c, level in taken
             )
-            if body.flaw is None and not any(clashes):
+            if body.level and not body.flaw and not any(clashes):
                 bodies.append((outline, body.level, None, True))
     if len(bodies) < 2:
         raise InputError(f"{scan.annotation or scan.mask}: fewer than two whole bodies are outlined")

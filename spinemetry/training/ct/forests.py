@@ -107,7 +107,7 @@ def _varied(
     """Variations on each of the views in turn."""
     order = np.resize(random.permutation(len(views)), max(round(count), LEAST_VIEWS))
     for made, i in enumerate(order, start=1):
-        yield vary(views[i], random)
+        yield vary(views[int(i)], random)
         done(made / len(order))
 
 
