@@ -40,14 +40,17 @@ def some_votes(points, weights=None, turn=1):
 
 @pytest.fixture(scope="module")
 def a_corner_forest():
-    """Votes for the upper left corners of boxes, and is silent elsewhere."""
+    """Votes for the upper left corners of boxes, and is silent elsewhere and in other poses."""
     random, boxes, points = np.random.default_rng(0), [], []
     present = np.arange(300) % 2 == 0
     for is_corner in present:
         box = a_box(random)
         at = box[:2] if is_corner else random.permutation([random.uniform(5, 75), random.uniform(36, 70)])
         point = GROWTH.margin + random.uniform(-0.5, 0.5, 2)
-        frame = Pose(1, complex(*(at - point)))
+        turn = 1
+        if not is_corner and random.random() < 0.5:
+            at, turn = box[:2], np.exp(1j * random.choice([-1, 1]) * random.uniform(0.35, 0.9))
+        frame = Pose(turn, complex(*at) - turn * complex(*point))
         boxes.append(
             haar.frame_boxes(box_picture((80, 80), [box], random), frame, (2 * GROWTH.margin + 1,) * 2)
         )
