@@ -50,7 +50,7 @@ def test_a_folder_without_labels_is_refused(tmp_path):
 
 def test_grades_are_read_as_a_spreadsheet_saves_them(tmp_path):
     (tmp_path / "grades.csv").write_text(
-        "\ufeffOur grades\r\n\r\nScan; Level; Grade\r\na;l1;2,0\r\n;;\r\n", "utf-8"
+        "\ufeffOur grades\r\n\r\nScan; Level; Grade\r\na;l1;2,0\r\n;;\r\nTotal;;2", "utf-8"
     )
     assert read_grades(tmp_path) == {("a", "L1"): 2}
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,8 @@ def main() -> None:
     for slices in [int(count) for count in sys.argv[1:]] or [140, 300]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            write_series(folder / "scan", slices)
+            with ProcessPoolExecutor(1) as apart:  # children inherit this process's peak memory
+                apart.submit(write_series, folder / "scan", slices).result()
             for method in ("network", "forest"):
                 runs = [
                     timed("screen", folder / "scan", "--method", method, "--out", folder / f"{method}{i}")

@@ -54,7 +54,7 @@ def _train(arguments: argparse.Namespace) -> int:
             train(
                 method, materials, arguments.data, arguments.out, arguments.seed, arguments.effort, progress
             )
-    say(f"Trained on {len(materials)} scans. The models are in {arguments.out}")
+    say(f"Trained on {sum(m.is_real for m in materials)} scans. The models are in {arguments.out}")
     return 0
 
 

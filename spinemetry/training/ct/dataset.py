@@ -4,6 +4,7 @@ import csv
 import re
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -129,7 +130,8 @@ def read_grades(data: Path) -> dict[tuple[str, str], int]:
     """Radiologists' Genant grades by scan and level, from `grades.csv` if there is one."""
     path = data / "grades.csv"
     rows = _table(path, "scan", "level", "grade") if path.exists() else []
-    return {(row["scan"], row["level"].upper()): int(_number(path, row, "grade")) for row in rows}
+    graded = [row for row in rows if row["level"].upper() in LABELS]
+    return {(row["scan"], row["level"].upper()): int(_number(path, row, "grade")) for row in graded}
 
 
 def read_centres(data: Path) -> list[tuple[Sequence[str], np.ndarray]]:
@@ -163,7 +165,7 @@ def _table(path: Path, *columns: str) -> list[dict[str, str]]:
 
 
 def _number(path: Path, row: dict[str, str], column: str) -> float:
-    try:
-        return float(row[column].replace(",", "."))
-    except ValueError as error:
-        raise InputError(f"{path}: the {column} of {row['scan']} is {row[column]!r}, not a number") from error
+    with suppress(ValueError):
+        if np.isfinite(number := float(row[column].replace(",", "."))):
+            return number
+    raise InputError(f"{path}: the {column} of {row['scan']} is {row[column]!r}, not a number")
