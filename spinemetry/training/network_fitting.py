@@ -1,6 +1,7 @@
 """Fit a `landmarks.network` architecture with PyTorch, and export it as arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -57,6 +58,17 @@ class TrainableNetwork(nn.Module):
         return Network(self.layers, weights, tuple(state["bias"].numpy() for state in states))
 
 
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Denormal numbers slow training, but flushing them changes the arithmetic of the whole thread."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_denormals_flushed()
 def fit_network(
     name: str,
     layers: Sequence[Layer],
@@ -71,7 +83,6 @@ def fit_network(
 ) -> Network:
     """AdamW over freshly drawn examples, with one cycle of the learning rate."""
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)
     random = np.random.default_rng(seed)
     network = TrainableNetwork(layers, example(random)[0].shape[-1])
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
