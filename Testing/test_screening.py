@@ -144,6 +144,14 @@ def test_a_mask_that_skips_a_body_is_for_review(a_sound_phantom):
     assert (result.verdict, "between T12 and L2" in result.reason) == ("review", True)
 
 
+def test_a_mask_that_stops_a_slice_short_of_the_scans_end_shows_no_fracture_there(a_sound_phantom):
+    mask, centre = a_sound_phantom.mask, a_sound_phantom.centres_lps["L3"]
+    cut = frames(mask, mask.origins[:, 2] > centre[2] - 4)
+    cut.voxels[cut.origins[:, 2].argmin()] = 0
+    result = spinemetry.screen(segmentation=cut)
+    assert (result.verdict, nearest(result, centre).reason) == ("no_fracture_found", CUT_OFF)
+
+
 def test_another_scans_mask_is_refused(a_phantom):
     with pytest.raises(InputError, match="outside the CT"):
         spinemetry.screen(a_phantom.ct, replace(a_phantom.mask, origins=a_phantom.mask.origins + 900))

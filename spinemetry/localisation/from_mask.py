@@ -30,6 +30,8 @@ FINE = 4
 LEAST_RADIUS_MM, LEAST_AREA_MM2 = 5.0, 30.0
 SACRUM_DEPTH_MM = 30.0
 DEEPEST_BODY_MM = 58.0
+END_ROWS = 3
+"""Masks often stop a slice short of the scan's end, so a side that runs this near to it is a cut."""
 CRACK_MM = 4.0
 """Fragments this close together are one body."""
 SUPINE_HINT = np.array([0.0, 0.5, 0.0])
@@ -159,7 +161,12 @@ def _trace(seat: _Seat, filled: np.ndarray, centre: np.ndarray, inside: np.ndarr
     border = grid[region & ~ndimage.binary_erosion(region)]
     outline = outline_of(border)
     flaw = None
-    if (sample(inside.astype(np.float32), border, 0) < 0.9).sum() * PIXEL_MM / FINE > 0.7 * seat.radius:
+    short_of_ends = ndimage.minimum_filter1d(inside, 2 * END_ROWS + 1, axis=0)
+    on_edge, near_end = (
+        (sample(view.astype(np.float32), border, 0) < 0.9).sum() * PIXEL_MM / FINE
+        for view in (inside, short_of_ends)
+    )
+    if on_edge > 0.7 * seat.radius or near_end > 1.3 * seat.radius:
         flaw = CUT_OFF
     elif np.linalg.norm(body_axis(outline[CORNERS])) * PIXEL_MM > DEEPEST_BODY_MM:
         flaw = "the mask joins the body to the arch"
