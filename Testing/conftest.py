@@ -1,9 +1,12 @@
 """Fixtures that all tests share."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from spinemetry.batch.pool import Pool
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +15,9 @@ def data():
     if not os.environ.get("SPINEMETRY_DATA"):
         pytest.skip("SPINEMETRY_DATA names no data folder")
     return Path(os.environ["SPINEMETRY_DATA"]).resolve()
+
+
+@pytest.fixture(scope="module")
+def a_pool():
+    with closing(Pool()) as pool:
+        yield pool

@@ -19,12 +19,6 @@ from spinemetry.reports.result_file import write_whole
 from spinemetry.version import VERSION
 
 
-@pytest.fixture(scope="module")
-def a_pool():
-    with closing(Pool()) as pool:
-        yield pool
-
-
 @pytest.fixture
 def scans(tmp_path):
     return tmp_path / "scans"

@@ -3,7 +3,7 @@
 import json
 import socket
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -20,7 +20,6 @@ from spinemetry.batch.pacs.nightly import PacsRun, Search  # noqa: E402
 from spinemetry.batch.pacs.query import age_of  # noqa: E402
 from spinemetry.batch.pacs.server import Server, Tls  # noqa: E402
 from spinemetry.batch.pacs.transfer import Retrieval  # noqa: E402
-from spinemetry.batch.pool import Pool  # noqa: E402
 from spinemetry.batch.running import Batch  # noqa: E402
 from spinemetry.errors import InputError  # noqa: E402
 
@@ -30,12 +29,6 @@ SCAN = axial(range(0, 12, 2))
 
 def a_scan(patient, **tags):
     return slices(SCAN, a_study(patient, **tags))
-
-
-@pytest.fixture(scope="module")
-def a_pool():
-    with closing(Pool()) as pool:
-        yield pool
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from spinemetry.ct_model import CtModel, Method, load_model, model_file
+from spinemetry.ct_model import CtModel, Method, load_model
 from spinemetry.fractures.grading import grade_spine
 from spinemetry.fractures.result import Screening
 from spinemetry.fractures.verdict import verdict_on
@@ -28,8 +28,6 @@ from spinemetry.progress import Progress, silent
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
-
-__all__ = ["find_spine", "locate", "model_file", "screen", "screening_of"]
 
 NO_SPINE = "no spine was found"
 UPSIDE_DOWN = "the vertebrae shrink toward the feet, so the header seems to have head and feet swapped"

@@ -38,20 +38,20 @@ def write_model(path: Path, kind: str, arrays: Arrays, provenance: Mapping[str, 
     partial.replace(path)
 
 
-def read_model(path: Path, *kinds: str) -> tuple[Arrays, dict[str, Any]]:
+def read_model(path: Path, kind: str) -> tuple[Arrays, dict[str, Any]]:
     """A model's arrays and its provenance, which gains its `kind` and a `version` from its content."""
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
             checksum = zlib.crc32(repr([member.CRC for member in file.zip.infolist()]).encode())
         header = json.loads(str(arrays.pop("header")))
-        version, kind, provenance = header["format"], header["kind"], header["provenance"]
+        version, stored, provenance = header["format"], header["kind"], header["provenance"]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: damaged, or not a Spinemetry model") from error
     if version > FORMAT:
         raise InputError(f"{path}: model format {version} needs a newer Spinemetry")
-    if kind not in kinds:
-        raise InputError(f"{path}: this is a {kind} model, but a {' or '.join(kinds)} model is needed")
+    if stored != kind:
+        raise InputError(f"{path}: this is a {stored} model, but a {kind} model is needed")
     return arrays, {**provenance, "kind": kind, "version": f"{kind}-{checksum:08x}"}

@@ -59,12 +59,11 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
     bodies = spine.bodies
     if volume is not None:
         bodies = tuple(replace(body, flaw=_flaw_of(body, spine.slab, volume)) for body in bodies)
-    doubt = spine.doubt or _gap_in(bodies)
+    gap = _gap_in(bodies)
+    doubt = spine.doubt or gap
     if complete and volume is not None:
         doubt = doubt or _loose_end(bodies, spine.slab, volume)
-    return replace(
-        spine, bodies=bodies, doubt=doubt, levels_certain=spine.levels_certain and not _gap_in(bodies)
-    )
+    return replace(spine, bodies=bodies, doubt=doubt, levels_certain=spine.levels_certain and not gap)
 
 
 def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
