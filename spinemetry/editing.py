@@ -15,8 +15,8 @@ from spinemetry.fractures.verdict import verdict_on
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation import naming
 from spinemetry.localisation.checks import checked
-from spinemetry.localisation.outline import CORNERS, body_axis, body_centre, straight_outline
-from spinemetry.localisation.outlining import fit_outline
+from spinemetry.localisation.outline import CORNERS, body_centre
+from spinemetry.localisation.outlining import outlined_bodies
 from spinemetry.localisation.slab import HALF_THICKNESS_MM, PIXEL_MM, Midplane, cut_slab
 from spinemetry.localisation.spine import CUT_OFF, Body, Spine
 from spinemetry.localisation.track import Track, midplane_along, unit
@@ -24,6 +24,8 @@ from spinemetry.localisation.with_networks import find_bodies
 from spinemetry.screening import screening_of
 
 USUAL_CORNERS = np.array([[-15, -11], [15, -11], [15, 11], [-15, 11]]) / PIXEL_MM
+MOST_STRAY = 0.5
+"""A reader's click is a rougher start than a detection."""
 SAME_BODY_MM = 8.0
 """Even a flattened body's centre is further than this from its neighbour's."""
 
@@ -194,10 +196,7 @@ def _fitted(draft: Draft, corners: np.ndarray) -> Body:
     """A fit that slides off its start gives way to a box there, which counts as a poor fit until dragged."""
     _ct_of(draft)
     nets = draft.model.networks
-    outline, quality = fit_outline(draft.spine.slab, corners, nets.outliner, nets.shapes)
-    if np.linalg.norm(body_centre(outline) - corners.mean(axis=0)) > np.linalg.norm(body_axis(corners)) / 2:
-        return Body(straight_outline(corners), quality=0.0)
-    return Body(outline, quality=quality)
+    return outlined_bodies(draft.spine.slab, [corners], nets.outliner, nets.shapes, MOST_STRAY)[0]
 
 
 def _distance_mm(body: Body, point: np.ndarray) -> float:

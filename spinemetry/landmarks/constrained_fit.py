@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from spinemetry.landmarks.pose import pixel_grid
 from spinemetry.landmarks.shape_model import ShapeModel
 
 SHRINK = 0.7
@@ -24,12 +23,17 @@ def fit_to_votes(
     return _best_votes(votes, points - origins, LAST_RADIUS) + origins
 
 
+def distances_from(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For each point, an image of every pixel's distance from it."""
+    x, y = points.astype(np.float32).T[..., None, None]
+    rows, columns = np.indices(shape, np.float32, sparse=True)
+    return np.sqrt((columns - x) ** 2 + (rows - y) ** 2)
+
+
 def _best_votes(votes: np.ndarray, points: np.ndarray, radius: float) -> np.ndarray:
     """Each image's highest place within the radius of its point. A point with no vote in reach stays."""
-    grid = pixel_grid(votes.shape[1:]).reshape(-1, 2)
-    near = (grid[:, 0] - points[:, :1]) ** 2 + (grid[:, 1] - points[:, 1:]) ** 2 <= radius**2
-    reachable = np.where(near, votes.reshape(len(votes), -1), 0)
-    best = grid[reachable.argmax(axis=1)].astype(int)
+    reachable = (votes * (distances_from(points, votes.shape[1:]) <= radius)).reshape(len(votes), -1)
+    best = np.stack(np.unravel_index(reachable.argmax(axis=1), votes.shape[1:])[::-1], axis=-1)
     return np.where(reachable.max(axis=1, keepdims=True) > 0, best + _subpixel(votes, best), points)
 
 

@@ -59,7 +59,8 @@ class Network:
         x = images.astype(np.float32, copy=False)
         outputs: list[np.ndarray] = []
         for layer, weight, bias in zip(self.layers, self.weights, self.biases, strict=True):
-            x = _convolve(x, weight, layer) + bias
+            x = _convolve(x, weight, layer)
+            x += bias
             if layer.joins is not None:
                 skip = outputs[layer.joins]
                 x = skip + x.repeat(2, axis=1).repeat(2, axis=2)[:, : skip.shape[1], : skip.shape[2]]

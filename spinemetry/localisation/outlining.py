@@ -1,15 +1,18 @@
 """One body's 33 points: a network votes for each point, and the shape model joins the votes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from spinemetry.imaging.volume import AIR_HU
-from spinemetry.landmarks.constrained_fit import fit_to_votes
+from spinemetry.landmarks.constrained_fit import distances_from, fit_to_votes
 from spinemetry.landmarks.network import Network
-from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid, resample
+from spinemetry.landmarks.pose import Pose, as_complex, resample
 from spinemetry.landmarks.shape_model import ShapeModel
-from spinemetry.localisation.outline import CORNERS, POINTS, body_axis, straight_outline
+from spinemetry.localisation.outline import CORNERS, POINTS, body_axis, body_centre, straight_outline
 from spinemetry.localisation.slab import Slab, network_input
+from spinemetry.localisation.spine import Body
 
 PATCH = 64
 BODY_DEPTH = 34
@@ -28,22 +31,43 @@ def patch_pose(corners: np.ndarray, scale: float = 1.0, angle: float = 0.0) -> P
     return Pose(turn, complex(as_complex(corners.mean(axis=0))) - turn * (PATCH - 1) / 2 * (1 + 1j))
 
 
-def fit_outline(
-    slab: Slab, corners: np.ndarray, network: Network, shapes: ShapeModel
-) -> tuple[np.ndarray, float]:
-    """The outline of the body near these corners, and its quality: the cubed share of votes on it."""
-    outline, _ = _fit_once(slab, straight_outline(corners), patch_pose(corners), network, shapes)
-    fits = [_fit_once(slab, outline, patch_pose(outline[CORNERS], *look), network, shapes) for look in LOOKS]
-    outlines, supports = zip(*fits, strict=True)
-    return np.mean(outlines, axis=0), float(np.mean(supports)) ** 3
+def outlined_bodies(
+    slab: Slab, corners: Sequence[np.ndarray], network: Network, shapes: ShapeModel, most_stray: float
+) -> tuple[Body, ...]:
+    """The body near each set of corners. Its quality is the cubed share of the votes that lie on its outline.
+
+    An outline that ends further from its start than `most_stray` of its depth has slid onto something else,
+    and gives way to a box of no quality.
+    """
+    if not corners:
+        return ()
+    boxes = [straight_outline(each) for each in corners]
+    rough, _ = _fit(slab, boxes, LOOKS[0], network, shapes)
+    outlines, supports = zip(*(_fit(slab, rough, look, network, shapes) for look in LOOKS), strict=True)
+    return tuple(
+        Body(box, quality=0.0) if _stray(outline, box) > most_stray else Body(outline, quality=support**3)
+        for box, outline, support in zip(
+            boxes, np.mean(outlines, axis=0), np.mean(supports, axis=0).tolist(), strict=True
+        )
+    )
 
 
-def _fit_once(
-    slab: Slab, start: np.ndarray, pose: Pose, network: Network, shapes: ShapeModel
-) -> tuple[np.ndarray, float]:
-    patch = network_input(resample(slab.pixels, pose, (PATCH, PATCH), AIR_HU))
-    votes = special.softmax(np.moveaxis(network(patch[None, ..., None])[0], -1, 0), axis=(1, 2))
-    points = fit_to_votes(shapes, votes, np.zeros((POINTS, 2)), pose.inverse()(start) / STRIDE, SEARCH_RADIUS)
-    distances = np.abs(as_complex(pixel_grid(votes.shape[1:])) - as_complex(points)[:, None, None])
-    support = (votes * np.clip(SUPPORT_RADIUS + 0.5 - distances, 0, 1)).sum(axis=(1, 2))
-    return pose(points * STRIDE), float(np.exp(np.log(support + 1e-3).mean()))
+def _stray(outline: np.ndarray, start: np.ndarray) -> float:
+    return float(np.linalg.norm(body_centre(outline - start)) / np.linalg.norm(body_axis(start[CORNERS])))
+
+
+def _fit(
+    slab: Slab, starts: Sequence[np.ndarray], look: tuple[float, float], network: Network, shapes: ShapeModel
+) -> tuple[list[np.ndarray], list[float]]:
+    """Move each outline to its votes. Returns the outlines, and how well the votes support each."""
+    poses = [patch_pose(start[CORNERS], *look) for start in starts]
+    patches = np.array([resample(slab.pixels, pose, (PATCH, PATCH), AIR_HU) for pose in poses])
+    logits = np.ascontiguousarray(np.moveaxis(network(network_input(patches)[..., None]), -1, 1))
+    outlines, supports = [], []
+    for start, pose, votes in zip(starts, poses, special.softmax(logits, axis=(2, 3)), strict=True):
+        points = pose.inverse()(start) / STRIDE
+        points = fit_to_votes(shapes, votes, np.zeros((POINTS, 2)), points, SEARCH_RADIUS)
+        nearness = np.clip(SUPPORT_RADIUS + 0.5 - distances_from(points, votes.shape[1:]), 0, 1)
+        outlines.append(pose(points * STRIDE))
+        supports.append(float(np.exp(np.log((votes * nearness).sum(axis=(1, 2)) + 1e-3).mean())))
+    return outlines, supports
