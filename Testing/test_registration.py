@@ -16,7 +16,7 @@ from spinemetry.registration.measures import (
     edgeness,
     fuzzy_jaccard,
 )
-from spinemetry.registration.optimiser import Descent
+from spinemetry.registration.optimiser import Descent, differences_of
 from spinemetry.registration.transforms import shifting
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -68,8 +68,24 @@ def test_squared_error_does_not_wrap_round_in_bytes():
 
 
 def test_the_descent_finds_the_bottom_of_a_bowl():
-    bottom = Descent().minimise(lambda p: (p[0] - 7) ** 2 + 3 * (p[1] + 2) ** 2, np.zeros(2))
+    bottom = Descent().minimise(differences_of(lambda p: (p[0] - 7) ** 2 + 3 * (p[1] + 2) ** 2), np.zeros(2))
     assert bottom == pytest.approx([7, -2], abs=0.05)
+
+
+@pytest.mark.parametrize("measure", [CombinedFuzzyJaccard(0.7), MeanSquaredError()])
+def test_a_measures_slopes_are_its_costs_derivative(measure):
+    a, b = np.random.default_rng(0).random((2, 2, 30))
+    numerical = differences_of(lambda values: measure.cost(a, values.reshape(b.shape)))(b.ravel(), 1e-6)
+    assert measure.slopes(a, b).ravel() == pytest.approx(numerical, abs=1e-6)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_transforms_gradient_is_the_derivative_by_its_steps(dimensions):
+    points, slopes, (centre, shift, *_) = np.random.default_rng(0).normal(size=(3, 9, dimensions))
+    transform = shifting(centre, shift)
+    numerical = differences_of(lambda step: (transform.stepped(step, 0.7, 3)(points) * slopes).sum())
+    expected = numerical(np.zeros(transform.parameter_count("similarity")), 1e-6)
+    assert transform.gradient(transform(points).T, slopes.T, 0.7, 3) == pytest.approx(expected, abs=1e-6)
 
 
 def blobs(*shape):

@@ -9,7 +9,7 @@ from spinemetry.endplates.quality import THESIS_FEATURES, thesis_features
 from spinemetry.endplates.starts import Start
 from spinemetry.registration.alignment import Comparison, Grid
 from spinemetry.registration.measures import CombinedFuzzyJaccard, Measure, fuzzy_jaccard
-from spinemetry.registration.optimiser import Descent
+from spinemetry.registration.optimiser import Descent, differences_of
 from spinemetry.registration.transforms import shifting
 
 LENGTH = 80.0
@@ -141,6 +141,7 @@ class LearnedFit:
             turn, shift = parameters
             return self.stiffness * (turn * degrees_per_unit) ** 2 + 0.005 * shift**2 - overlap(parameters)
 
-        turn, shift = best = Descent(0.5, least_step=0.02, max_iterations=40).minimise(cost, np.zeros(2))
+        descent = Descent(0.5, least_step=0.02, max_iterations=40)
+        turn, shift = best = descent.minimise(differences_of(cost), np.zeros(2))
         line = Line(prior.place(np.array([0, shift])), prior.tilt + turn * degrees_per_unit, prior.width)
         return line, overlap(best)

@@ -1,6 +1,6 @@
 """Register one image to another."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from spinemetry.registration.measures import Measure, brightness
 from spinemetry.registration.optimiser import Descent
 from spinemetry.registration.transforms import Kind, Transform, shifting
 
-MAX_SAMPLES = 40_000
+ROUGH_SAMPLES, FINE_SAMPLES = 5_000, 20_000
 """Of a larger fixed image, a seeded random choice of pixels is compared."""
 
 
@@ -40,41 +40,58 @@ class Grid:
 class Comparison:
     """A measure between a fixed and a moving image, taken where they overlap."""
 
-    def __init__(self, fixed: Grid, moving: Grid, measure: Measure, samples: int = MAX_SAMPLES) -> None:
+    def __init__(self, fixed: Grid, moving: Grid, measure: Measure, samples: int = FINE_SAMPLES) -> None:
         size = fixed.pixels.size
         chosen = np.sort(np.random.default_rng(0).choice(size, min(size, samples), replace=False))
         self.points = fixed.origin + np.transpose(np.unravel_index(chosen, fixed.pixels.shape)) @ fixed.steps
         self.fixed = measure.layers(fixed.pixels, fixed.spacing).reshape(-1, size)[:, chosen]
         self.moving = measure.layers(moving.pixels, moving.spacing)
         self.measure, self.pixel = measure, float(fixed.spacing.mean())
-        self._origin, self._to_indices = moving.origin, np.linalg.inv(moving.steps).T
+        self._origin, self._steps = moving.origin, moving.steps
+        self._to_indices = np.linalg.inv(moving.steps).T
         self._last = np.array(moving.pixels.shape)[:, None] - 1
 
-    def _apply(self, function: Callable[..., float], transform: Transform) -> float:
+    def _overlap(self, transform: Transform) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Both images' layers at the points that land in the moving one, and their indices there."""
         indices = self._to_indices @ (transform(self.points) - self._origin).T
         inside = ((indices >= 0) & (indices <= self._last)).all(axis=0)
-        if not inside.any():
-            return np.nan
         indices = indices.compress(inside, axis=1)
         moved = np.stack([ndimage.map_coordinates(layer, indices, order=1) for layer in self.moving])
-        return function(self.fixed.compress(inside, axis=1), moved)
+        return self.fixed.compress(inside, axis=1), moved, indices
 
     def value(self, transform: Transform) -> float:
         """NaN if the images don't overlap."""
-        return self._apply(self.measure.value, transform)
+        fixed, moved, _ = self._overlap(transform)
+        return self.measure.value(fixed, moved) if moved.size else np.nan
 
     def cost(self, transform: Transform) -> float:
-        return self._apply(self.measure.cost, transform)
+        fixed, moved, _ = self._overlap(transform)
+        return self.measure.cost(fixed, moved) if moved.size else np.nan
 
     def improve(self, start: Transform, kind: Kind, descent: Descent) -> Transform:
         radius = float(np.sqrt(((self.points - start.centre) ** 2).sum(axis=1).mean()))
 
-        def cost(parameters: np.ndarray) -> float:
-            return self.cost(start.stepped(parameters, self.pixel, radius))
+        def gradient(parameters: np.ndarray, reach: float) -> np.ndarray:
+            """The chain rule, from the measure through the moving image to the transform."""
+            transform = start.stepped(parameters, self.pixel, radius)
+            fixed, moved, indices = self._overlap(transform)
+            by_index = (self.measure.slopes(fixed, moved) * self._differences(indices, reach)).sum(axis=1)
+            places = self._origin[:, None] + self._steps.T @ indices
+            slopes = self._to_indices.T @ by_index
+            return transform.gradient(places, slopes, self.pixel, radius)[: len(parameters)]
 
-        return start.stepped(
-            descent.minimise(cost, np.zeros(start.parameter_count(kind))), self.pixel, radius
-        )
+        best = descent.minimise(gradient, np.zeros(start.parameter_count(kind)))
+        return start.stepped(best, self.pixel, radius)
+
+    def _differences(self, indices: np.ndarray, reach: float) -> np.ndarray:
+        """(axes, layers, points): how the moving layers change along each axis, at the nearest pixels."""
+        pixels, reach = np.rint(indices).astype(int), math.ceil(reach)
+        layers, shape = self.moving.reshape(len(self.moving), -1), self.moving.shape[1:]
+        strides = np.array([[math.prod(shape[axis + 1 :])] for axis in range(len(shape))])
+        ahead, behind = np.minimum(self._last - pixels, reach), np.minimum(pixels, reach)
+        here = (strides * pixels).sum(axis=0)
+        change = layers.take(here + strides * ahead, axis=1) - layers.take(here - strides * behind, axis=1)
+        return change.swapaxes(0, 1) / (2 * reach)
 
 
 def register(
@@ -86,9 +103,9 @@ def register(
     Short steps on many pixels finish the better of the two.
     """
     centre = fixed.centre_of_mass
-    rough = Comparison(fixed, moving, measure, MAX_SAMPLES // 8)
+    rough = Comparison(fixed, moving, measure, ROUGH_SAMPLES)
     long_steps = Descent(
-        first_step=max(fixed.pixels.shape) / 50, relaxation=0.9, least_step=0.2, max_iterations=200
+        first_step=max(fixed.pixels.shape) / 50, relaxation=0.92, least_step=0.2, max_iterations=200
     )
     starts = (shifting(centre, shift) for shift in (moving.centre_of_mass - centre, np.zeros_like(centre)))
     ends = [rough.improve(start, kind, long_steps) for start in starts]

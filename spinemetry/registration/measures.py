@@ -40,6 +40,9 @@ class Measure(Protocol):
     def cost(self, a: np.ndarray, b: np.ndarray) -> float:
         """The same, signed so that lower is better."""
 
+    def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The cost's derivative by each value of `b`."""
+
 
 @dataclass(frozen=True)
 class CombinedFuzzyJaccard:
@@ -58,6 +61,11 @@ class CombinedFuzzyJaccard:
     def cost(self, a: np.ndarray, b: np.ndarray) -> float:
         return -self.value(a, b)
 
+    def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Below `a`, a rise of `b` adds to the intersection, and above it to the union."""
+        index, union = fuzzy_jaccard(a, b, axis=1)[:, None], np.maximum(a, b).sum(axis=1, keepdims=True)
+        return np.array([[self.alpha], [1 - self.alpha]]) / (union + 1e-9) * (index * (b > a) - (b < a))
+
 
 @dataclass(frozen=True)
 class MeanSquaredError:
@@ -69,6 +77,9 @@ class MeanSquaredError:
 
     def cost(self, a: np.ndarray, b: np.ndarray) -> float:
         return self.value(a, b)
+
+    def slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return 2 * (b - a) / b.size
 
 
 def compare(measure: Measure, a: np.ndarray, b: np.ndarray) -> float:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+Gradient = Callable[[np.ndarray, float], np.ndarray]
+"""Of a cost at these parameters, from differences over about this distance to either side."""
+
 
 @dataclass(frozen=True)
 class Descent:
@@ -16,12 +19,11 @@ class Descent:
     least_gradient: float = 1e-9
     max_iterations: int = 500
 
-    def minimise(self, cost: Callable[[np.ndarray], float], start: np.ndarray) -> np.ndarray:
+    def minimise(self, gradient_at: Gradient, start: np.ndarray) -> np.ndarray:
         """The parameters must be scaled so that one unit of each moves the image by about a pixel."""
         position, step, previous = np.array(start, float), self.first_step, np.zeros(len(start))
         for _ in range(self.max_iterations):
-            probes = np.eye(len(position)) * max(step / 2, 0.1)
-            gradient = np.array([(cost(position + p) - cost(position - p)) / (2 * p.sum()) for p in probes])
+            gradient = gradient_at(position, max(step / 2, 0.1))
             steepness = np.linalg.norm(gradient)
             if gradient @ previous < 0:
                 step *= self.relaxation
@@ -29,3 +31,11 @@ class Descent:
                 break
             position, previous = position - step * gradient / steepness, gradient
         return position
+
+
+def differences_of(cost: Callable[[np.ndarray], float]) -> Gradient:
+    def gradient(position: np.ndarray, reach: float) -> np.ndarray:
+        probes = reach * np.eye(len(position))
+        return np.array([cost(position + probe) - cost(position - probe) for probe in probes]) / (2 * reach)
+
+    return gradient

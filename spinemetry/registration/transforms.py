@@ -36,6 +36,15 @@ class Transform:
         scale = self.scale * float(np.exp(growth.sum() / radius))
         return Transform(self.centre, self.translation + shift, self.rotation + turn / radius, scale)
 
+    def gradient(self, places: np.ndarray, slopes: np.ndarray, pixel: float, radius: float) -> np.ndarray:
+        """A cost's gradient by the parameters of `stepped`, from its slopes at the places that points go to.
+
+        Both are (dimensions, n). If the slopes were forces, these would be their sum, torque and outward pull.
+        """
+        moments = slopes @ (places.T - self.centre - self.translation) / radius
+        torque = (moments - moments.T)[([1], [0]) if len(self.centre) == 2 else ([2, 0, 1], [1, 2, 0])]
+        return pixel * np.concatenate([slopes.sum(axis=1), torque, [np.trace(moments)]])
+
     def parameter_count(self, kind: Kind) -> int:
         return len(self.centre) + len(self.rotation) + (kind == "similarity")
 
