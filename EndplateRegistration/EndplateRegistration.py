@@ -20,9 +20,10 @@ import numpy as np
 
 from spinemetry.endplates.model import read_film_model, write_film_model
 from spinemetry.errors import InputError
+from spinemetry.imaging.phantom_film import COBB_DEG
 from spinemetry.measuring import model_file
 from spinemetry.progress import silent
-from spinemetry.registration.measures import CombinedFuzzyJaccard, MeanSquaredError
+from spinemetry.registration.measures import measure_named
 from spinemetry.scene import film_nodes, samples
 from spinemetry.scene.alignment import register_nodes
 from spinemetry.scene.film_panel import FilmPanel
@@ -81,8 +82,7 @@ class EndplateRegistrationLogic(Logic):
         progress=silent,
     ):
         """As `spinemetry register`. Returns the transform that lays the moving image on the fixed one."""
-        measure = {"cfji": CombinedFuzzyJaccard(alpha, sigma), "mse": MeanSquaredError()}[metric]
-        return register_nodes(fixedNode, movingNode, measure, transform, progress)
+        return register_nodes(fixedNode, movingNode, measure_named(metric, alpha, sigma), transform, progress)
 
     def retrain(self, path, method="learned", model=None, progress=silent):
         """Write a model whose quality check learns from the scene's judged lines. Returns how many."""
@@ -133,6 +133,6 @@ class EndplateRegistrationTest(ScriptedLoadableModuleTest):
     def test_the_samples_cobb_angle_is_measured(self):
         logic = EndplateRegistrationLogic()
         curve = logic.process(logic.loadSample()).curves[0]
-        self.assertAlmostEqual(curve.cobb_deg, samples.FILM_COBB_DEG, delta=5)
+        self.assertAlmostEqual(curve.cobb_deg, COBB_DEG, delta=5)
         self.assertEqual(curve.convex_side, "image right")
         self.delayDisplay(_("The simulated curve was measured to within 5 degrees."))

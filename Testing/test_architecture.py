@@ -15,7 +15,7 @@ LAYERS = [
     {"localisation"},
     {"fractures", "endplates"},
     {"ct_model"},
-    {"screening", "measuring"},
+    {"screening", "measuring", "registering"},
     {"editing"},
     {"reports"},
     {"batch"},

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from drawn_film import drawn_film
 from PIL import Image
 
 from spinemetry.endplates import checking
@@ -14,6 +13,7 @@ from spinemetry.endplates.model import read_film_model
 from spinemetry.endplates.quality import thesis_features
 from spinemetry.endplates.search import find_spine
 from spinemetry.endplates.starts import starts_for
+from spinemetry.imaging.phantom_film import synthetic_film
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.measuring import cobb, model_file
 from spinemetry.training.films.data import read_films, rough_clicks
@@ -21,7 +21,7 @@ from spinemetry.training.films.data import read_films, rough_clicks
 
 @pytest.fixture(scope="module")
 def film():
-    return drawn_film()
+    return synthetic_film()
 
 
 @pytest.fixture(scope="module")

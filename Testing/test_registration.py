@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
+import spinemetry
 from spinemetry.cli import main
 from spinemetry.registration.alignment import Comparison, Grid, register, translation_surface
 from spinemetry.registration.files import read_grid
@@ -119,6 +120,14 @@ def test_register_writes_the_transform_from_fixed_to_moving(tmp_path, shape, tru
         assert sitk.ReadTransform(files[2]).TransformPoint(point) == pytest.approx(
             truth.TransformPoint(point), abs=0.4
         )
+
+
+def test_the_python_function_takes_images_and_gives_an_itk_transform():
+    fixed, truth = sitk.GetImageFromArray(blobs(64, 80)), sitk.Euler2DTransform((40, 30), 0.1, (3, -2))
+    found = spinemetry.register(fixed, sitk.Resample(fixed, truth.GetInverse()), transform="rigid")
+    assert found.TransformPoint((25, 40)) == pytest.approx(truth.TransformPoint((25, 40)), abs=0.3)
+    with pytest.raises(ValueError, match="metric"):
+        spinemetry.register(fixed, fixed, metric="mi")
 
 
 def test_the_surface_over_translations_peaks_at_the_true_shift():

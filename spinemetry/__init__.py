@@ -1,6 +1,6 @@
 """Vertebral fracture screening in CT, and Cobb angles on radiographs.
 
-`screen` and `cobb` load on first use, so that importing the package costs nothing.
+`screen`, `cobb` and `register` load on first use, so that importing the package costs nothing.
 """
 
 from importlib import import_module
@@ -10,10 +10,15 @@ from spinemetry.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from spinemetry.measuring import cobb
+    from spinemetry.registering import register
     from spinemetry.screening import screen
 
-__all__ = ["__version__", "cobb", "screen"]
-_HOMES = {"screen": "spinemetry.screening", "cobb": "spinemetry.measuring"}
+__all__ = ["__version__", "cobb", "register", "screen"]
+_HOMES = {
+    "screen": "spinemetry.screening",
+    "cobb": "spinemetry.measuring",
+    "register": "spinemetry.registering",
+}
 
 
 def __getattr__(name: str) -> Any:

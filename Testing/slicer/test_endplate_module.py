@@ -15,8 +15,8 @@ from scipy import ndimage
 import spinemetry
 from EndplateRegistration import EndplateRegistrationLogic
 from spinemetry.endplates.model import read_film_model
+from spinemetry.imaging.phantom_film import PIXEL_MM, synthetic_film
 from spinemetry.measuring import model_file
-from spinemetry.scene import samples
 from spinemetry.scene.film_record import judged_examples
 from spinemetry.scene.volumes import to_world
 
@@ -25,7 +25,7 @@ MEASURE = "Measure automatically"
 
 @cache
 def expected():
-    return spinemetry.cobb(samples.sample_film())
+    return spinemetry.cobb(synthetic_film().pixels)
 
 
 def midpoints(*places):
@@ -33,7 +33,7 @@ def midpoints(*places):
 
 
 def in_ras(pixels):
-    return np.c_[-samples.FILM_PIXEL_MM * pixels, np.zeros(len(pixels))]
+    return np.c_[-PIXEL_MM * pixels, np.zeros(len(pixels))]
 
 
 def largest_angle():
@@ -139,7 +139,7 @@ def test_cancelling_a_rerun_keeps_the_earlier_lines(measured):
 def test_the_thesiss_method_and_parameters_are_used(panel, a_film):
     clicks = midpoints(24, 25)
     usual = panel.logic.process(a_film, clicks, method="thesis")
-    same = spinemetry.cobb(samples.sample_film(), clicks, method="thesis")
+    same = spinemetry.cobb(synthetic_film().pixels, clicks, method="thesis")
     assert [line.tilt_deg for line in usual.endplates] == [line.tilt_deg for line in same.endplates]
     settle()
     panel.pick(panel.widget.method, "Thesis (Ramirez)")
@@ -150,7 +150,7 @@ def test_the_thesiss_method_and_parameters_are_used(panel, a_film):
 
 
 def test_a_colour_film_lying_on_its_side_is_measured_as_a_transform_shows_it():
-    pixels = np.repeat(np.rot90(samples.sample_film())[None, ..., None], 3, axis=-1)
+    pixels = np.repeat(np.rot90(synthetic_film().pixels)[None, ..., None], 3, axis=-1)
     matrix = np.diag([-0.6, -0.6, 1, 1])
     film = slicer.util.addVolumeFromArray(pixels, matrix, nodeClassName="vtkMRMLVectorVolumeNode")
     moved(film, turn(90, (0, 0, 1), shift=(-0.6 * (pixels.shape[1] - 1), 0, 0)))
@@ -159,7 +159,7 @@ def test_a_colour_film_lying_on_its_side_is_measured_as_a_transform_shows_it():
         slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode"),
     )
     slicer.util.updateMarkupsControlPointsFromArray(clicks, in_ras(midpoints(10, 29)))
-    upright = spinemetry.cobb(samples.sample_film(), midpoints(10, 29))
+    upright = spinemetry.cobb(synthetic_film().pixels, midpoints(10, 29))
     assert logic.process(film, clicks).curves[0].cobb_deg == pytest.approx(
         upright.curves[0].cobb_deg, abs=0.1
     )

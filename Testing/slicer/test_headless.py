@@ -21,7 +21,7 @@ from PIL import Image
 
 import spinemetry
 from spinemetry.imaging.image_files import image_of
-from spinemetry.scene import samples
+from spinemetry.imaging.phantom_film import synthetic_film
 
 SCRIPT = CHECKOUT / "scripts/slicer_headless.py"
 
@@ -120,7 +120,7 @@ def test_a_scene_that_was_saved_over_is_kept_when_its_case_is_redone(headless, p
 
 
 def test_a_films_scene_shows_the_angle_of_its_result(headless, scene, open_panel, tmp_path):
-    Image.fromarray(samples.sample_film()).save(tmp_path / "film.png")
+    Image.fromarray(synthetic_film().pixels).save(tmp_path / "film.png")
     np.savetxt(tmp_path / "points.csv", [[255, 300], [245, 700]], delimiter=",", header="x,y", comments="")
     out = tmp_path / "out"
     assert (

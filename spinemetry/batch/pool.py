@@ -6,6 +6,7 @@ Slicer's Python and from a Dask worker.
 """
 
 import contextlib
+import errno
 import itertools
 import os
 import pickle
@@ -14,10 +15,12 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from spinemetry.errors import InputError
 from spinemetry.progress import Progress, silent
 
 Item = TypeVar("Item")
@@ -33,6 +36,18 @@ class Failure:
     """Whether it is an `InputError`, whose message already names a file."""
     trace: str | None = None
     disk_full: bool = False
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, InputError):
+            return cls(str(error), expected=True)
+        if isinstance(error, MemoryError):
+            return cls("there isn't enough memory for it")
+        if isinstance(error, OSError):
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            return cls(message, disk_full=error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+        message = f"a fault in Spinemetry: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        return cls(message, trace="".join(traceback.format_exception(error)))
 
     def naming(self, source: object) -> str:
         return self.message if self.expected else f"{source}: {self.message}"

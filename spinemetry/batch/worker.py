@@ -1,17 +1,14 @@
 """The process at the other end of a `Pool`."""
 
-import errno
 import os
 import pickle
 import queue
 import signal
 import threading
 import time
-import traceback
 from typing import BinaryIO
 
 from spinemetry.batch.pool import Failure
-from spinemetry.errors import InputError
 from spinemetry.progress import Progress
 
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -54,16 +51,8 @@ def _attempt(job: bytes, progress: Progress) -> object:
     try:
         function, item = pickle.loads(job)
         return function(item, progress)
-    except InputError as error:
-        return Failure(str(error), expected=True)
-    except MemoryError:
-        return Failure("there isn't enough memory for it")
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return Failure(message, disk_full=error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
     except Exception as error:
-        message = f"a fault in Spinemetry: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
-        return Failure(message, trace=traceback.format_exc())
+        return Failure.of(error)
 
 
 if __name__ == "__main__":

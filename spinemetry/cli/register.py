@@ -45,10 +45,6 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not 0 <= arguments.alpha <= 1:
-        arguments.usage_error("--alpha must be from 0 to 1")
-    if not 0.2 <= arguments.sigma <= 100:
-        arguments.usage_error("--sigma must be from 0.2 to 100")
     if arguments.out.suffix not in (".tfm", ".txt", ".h5", ".mat"):
         arguments.usage_error("--out must end in .tfm, .txt, .h5 or .mat")
     if arguments.plot:
@@ -61,12 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     from spinemetry.registration.alignment import Comparison, register
     from spinemetry.registration.files import plot_surface, read_pair, write_transform
-    from spinemetry.registration.measures import CombinedFuzzyJaccard, MeanSquaredError, Measure
+    from spinemetry.registration.measures import measure_named
 
+    try:
+        measure = measure_named(arguments.metric, arguments.alpha, arguments.sigma)
+    except ValueError as error:
+        arguments.usage_error(f"--{error}")
     fixed, moving = read_pair(arguments.fixed, arguments.moving)
-    measure: Measure = MeanSquaredError()
-    if arguments.metric == "cfji":
-        measure = CombinedFuzzyJaccard(arguments.alpha, arguments.sigma)
     transform, value = register(fixed, moving, measure, arguments.transform)
     write_transform(arguments.out, transform, arguments.transform)
     name = arguments.metric.upper()

@@ -1,11 +1,13 @@
 """Register one image to another."""
 
+import copy
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from spinemetry.progress import Progress, silent
 from spinemetry.registration.measures import Measure, brightness
 from spinemetry.registration.optimiser import Descent
 from spinemetry.registration.transforms import Kind, Transform, shifting
@@ -34,7 +36,9 @@ class Grid:
 
     @property
     def centre_of_mass(self) -> np.ndarray:
-        return self.origin + np.array(ndimage.center_of_mass(brightness(self.pixels) + 1e-9)) @ self.steps
+        step = 2 if self.pixels.size > 1e6 else 1
+        sparse = brightness(self.pixels[(slice(None, None, step),) * self.pixels.ndim]) + 1e-9
+        return self.origin + step * np.array(ndimage.center_of_mass(sparse)) @ self.steps
 
 
 class Comparison:
@@ -50,6 +54,12 @@ class Comparison:
         self._origin, self._steps = moving.origin, moving.steps
         self._to_indices = np.linalg.inv(moving.steps).T
         self._last = np.array(moving.pixels.shape)[:, None] - 1
+
+    def thinned(self, samples: int) -> "Comparison":
+        """The same on about this many of the points."""
+        fewer, step = copy.copy(self), max(1, len(self.points) // samples)
+        fewer.points, fewer.fixed = self.points[::step].copy(), self.fixed[:, ::step].copy()
+        return fewer
 
     def _overlap(self, transform: Transform) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Both images' layers at the points that land in the moving one, and their indices there."""
@@ -95,22 +105,24 @@ class Comparison:
 
 
 def register(
-    fixed: Grid, moving: Grid, measure: Measure, kind: Kind = "similarity"
+    fixed: Grid, moving: Grid, measure: Measure, kind: Kind = "similarity", progress: Progress = silent
 ) -> tuple[Transform, float]:
     """The transform from fixed to moving points, and the measure that it reaches.
 
     Long steps on few pixels start from the images as they lie and with their centres of mass together.
     Short steps on many pixels finish the better of the two.
     """
-    centre = fixed.centre_of_mass
-    rough = Comparison(fixed, moving, measure, ROUGH_SAMPLES)
+    progress("Registering", 0.0)
+    centre, fine = fixed.centre_of_mass, Comparison(fixed, moving, measure)
+    rough = fine.thinned(ROUGH_SAMPLES)
+    progress("Registering", 0.5)
     long_steps = Descent(
         first_step=max(fixed.pixels.shape) / 50, relaxation=0.92, least_step=0.2, max_iterations=200
     )
     starts = (shifting(centre, shift) for shift in (moving.centre_of_mass - centre, np.zeros_like(centre)))
     ends = [rough.improve(start, kind, long_steps) for start in starts]
     best = ends[int(np.nanargmin([rough.cost(end) for end in ends]))]
-    fine = Comparison(fixed, moving, measure)
+    progress("Registering", 0.8)
     best = fine.improve(best, kind, Descent(first_step=0.5, max_iterations=100))
     return best, fine.value(best)
 

@@ -1,6 +1,8 @@
 """Images in, and ITK transforms and plots out, in the coordinates that ITK and Slicer give them."""
 
+import os
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,15 +12,44 @@ from spinemetry.imaging.radiograph import LUMA, MAX_PIXELS
 from spinemetry.registration.alignment import Comparison, Grid, translation_surface
 from spinemetry.registration.transforms import Kind, Transform
 
+Source: TypeAlias = str | os.PathLike[str] | sitk.Image
 
-def read_pair(fixed: Path, moving: Path) -> tuple[Grid, Grid]:
+
+def read_pair(fixed: Source, moving: Source) -> tuple[Grid, Grid]:
     first, second = read_grid(fixed), read_grid(moving)
     if first.pixels.ndim != second.pixels.ndim:
-        raise InputError(f"{fixed} is {first.pixels.ndim}D, but {moving} is {second.pixels.ndim}D")
+        raise InputError(
+            f"{_name(fixed)} is {first.pixels.ndim}D, but {_name(moving)} is {second.pixels.ndim}D"
+        )
     return first, second
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(source: Source) -> Grid:
+    image = source if isinstance(source, sitk.Image) else _read_image(Path(source))
+    if image.GetDimension() > 2 and image.GetSize()[-1] == 1:
+        image = image[..., 0]
+    n, pixels = image.GetDimension(), sitk.GetArrayFromImage(image)
+    if n > 3 or min(image.GetSize()) < 2:
+        raise InputError(f"{_name(source)}: not a 2D or 3D image")
+    pixels = grey_values(pixels, n)
+    if pixels.min() == pixels.max():
+        raise InputError(f"{_name(source)}: every pixel is the same, so there is nothing to align")
+    steps = np.reshape(image.GetDirection(), (n, n)) * image.GetSpacing()
+    return Grid(pixels, np.array(image.GetOrigin()), steps.T[::-1])
+
+
+def grey_values(pixels: np.ndarray, dimensions: int) -> np.ndarray:
+    """One finite number for each pixel of an image that may be in colour."""
+    if pixels.ndim > dimensions:
+        pixels = pixels[..., :3] @ LUMA if pixels.shape[-1] >= 3 else pixels[..., 0]
+    return np.nan_to_num(pixels, posinf=0, neginf=0)
+
+
+def _name(source: Source) -> object:
+    return "an image" if isinstance(source, sitk.Image) else source
+
+
+def _read_image(path: Path) -> sitk.Image:
     if not path.is_file():
         raise InputError(f"{path}: {'a folder, not an image file' if path.is_dir() else 'no such file'}")
     reader = sitk.ImageFileReader()
@@ -27,24 +58,12 @@ def read_grid(path: Path) -> Grid:
         reader.ReadImageInformation()
         if np.prod(reader.GetSize(), dtype=float) > MAX_PIXELS:
             raise InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels")
-        image = reader.Execute()
-        if image.GetDimension() > 2 and image.GetSize()[-1] == 1:
-            image = image[..., 0]
+        return reader.Execute()
     except RuntimeError as error:
         raise InputError(f"{path}: damaged, or not an image that ITK reads") from error
-    n, pixels = image.GetDimension(), sitk.GetArrayFromImage(image)
-    if n > 3 or min(image.GetSize()) < 2:
-        raise InputError(f"{path}: not a 2D or 3D image")
-    if pixels.ndim > n:
-        pixels = pixels[..., :3] @ LUMA if pixels.shape[-1] >= 3 else pixels[..., 0]
-    pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
-    if pixels.min() == pixels.max():
-        raise InputError(f"{path}: every pixel is the same, so there is nothing to align")
-    steps = np.reshape(image.GetDirection(), (n, n)) * image.GetSpacing()
-    return Grid(pixels, np.array(image.GetOrigin()), steps.T[::-1])
 
 
-def write_transform(path: Path, transform: Transform, kind: Kind) -> None:
+def itk_transform(transform: Transform, kind: Kind) -> sitk.Transform:
     classes: dict[tuple[Kind, int], type] = {
         ("rigid", 2): sitk.Euler2DTransform,
         ("rigid", 3): sitk.VersorRigid3DTransform,
@@ -55,9 +74,13 @@ def write_transform(path: Path, transform: Transform, kind: Kind) -> None:
     result.SetCenter(transform.centre.tolist())
     result.SetMatrix(transform.matrix.ravel().tolist())
     result.SetTranslation(transform.translation.tolist())
+    return result
+
+
+def write_transform(path: Path, transform: Transform, kind: Kind) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        sitk.WriteTransform(result, str(path))
+        sitk.WriteTransform(itk_transform(transform, kind), str(path))
     except RuntimeError as error:
         raise InputError(f"{path}: can't be written") from error
 

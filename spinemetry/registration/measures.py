@@ -82,6 +82,16 @@ class MeanSquaredError:
         return 2 * (b - a) / b.size
 
 
+def measure_named(metric: str, alpha: float, sigma: float) -> Measure:
+    if metric not in ("cfji", "mse"):
+        raise ValueError(f"the metric is 'cfji' or 'mse', not {metric!r}")
+    if not 0 <= alpha <= 1:
+        raise ValueError("alpha must be from 0 to 1")
+    if not 0.2 <= sigma <= 100:
+        raise ValueError("sigma must be from 0.2 to 100")
+    return CombinedFuzzyJaccard(alpha, sigma) if metric == "cfji" else MeanSquaredError()
+
+
 def compare(measure: Measure, a: np.ndarray, b: np.ndarray) -> float:
     """The measure between two images on one grid."""
     return measure.value(*(measure.layers(image).reshape(-1, image.size) for image in (a, b)))

@@ -39,7 +39,7 @@ class Transform:
     def gradient(self, places: np.ndarray, slopes: np.ndarray, pixel: float, radius: float) -> np.ndarray:
         """A cost's gradient by the parameters of `stepped`, from its slopes at the places that points go to.
 
-        Both are (dimensions, n). If the slopes were forces, these would be their sum, torque and outward pull.
+        Both are (dimensions, n). Were the slopes forces, it would be their sum, torque and outward pull.
         """
         moments = slopes @ (places.T - self.centre - self.translation) / radius
         torque = (moments - moments.T)[([1], [0]) if len(self.centre) == 2 else ([2, 0, 1], [1, 2, 0])]

@@ -5,29 +5,15 @@ import slicer
 from slicer.i18n import tr as _
 
 from spinemetry.errors import InputError
-from spinemetry.imaging.radiograph import LUMA
 from spinemetry.progress import Progress, silent
 from spinemetry.registration.alignment import Grid, register
+from spinemetry.registration.files import grey_values
 from spinemetry.registration.measures import Measure
 from spinemetry.registration.transforms import Kind
 from spinemetry.scene.record import SUBJECT, put_in_folder
 from spinemetry.scene.volumes import Node, hardened, ijk_to_ras, voxels_of
 
 OURS = "Spinemetry.registration"
-
-
-class _Reporting:
-    """A measure that reports each use, as the optimiser itself says nothing and couldn't be cancelled."""
-
-    def __init__(self, measure: Measure, progress: Progress) -> None:
-        self.layers, self.value, self._cost = measure.layers, measure.value, measure.cost
-        self._progress, self._task, self._calls = progress, _("Registering"), 0
-
-    def cost(self, a: np.ndarray, b: np.ndarray) -> float:
-        self._calls += 1
-        if self._calls % 20 == 1:
-            self._progress(self._task, self._calls / (self._calls + 1000))
-        return self._cost(a, b)
 
 
 def register_nodes(
@@ -41,7 +27,7 @@ def register_nodes(
     (first, to_fixed), (second, to_moving) = _grid(fixed, placed=True), _grid(moving, placed=not own)
     if first.pixels.ndim != second.pixels.ndim:
         raise InputError(_("One image is 2D and the other 3D."))
-    found, _value = register(first, second, _Reporting(measure, progress), kind)  # type: ignore[arg-type]
+    found, _value = register(first, second, measure, kind, progress)
     size, within = first.pixels.ndim, np.eye(4)
     within[:size, :size], within[:size, 3] = found.matrix, found(np.zeros(size))
 
@@ -62,10 +48,7 @@ def register_nodes(
 
 def _grid(node: Node, placed: bool) -> tuple[Grid, np.ndarray]:
     """The image, and the matrix from its grid's space to the world. A 2D image's space is its own plane."""
-    voxels, matrix = voxels_of(node), ijk_to_ras(node)
-    if voxels.ndim > 3:
-        voxels = voxels[..., :3] @ LUMA if voxels.shape[-1] >= 3 else voxels[..., 0]
-    voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
+    voxels, matrix = grey_values(voxels_of(node), 3), ijk_to_ras(node)
     if voxels.min() == voxels.max() or voxels.squeeze().ndim < 2:
         raise InputError(_("{name} shows nothing to align.").format(name=node.GetName()))
     if placed:

@@ -2,11 +2,9 @@
 
 import os
 import tempfile
-import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from errno import EDQUOT, ENOSPC
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +43,8 @@ class ThisProcess:
         for item in items:
             try:
                 outcome = function(item, progress)
-            except InputError as error:
-                outcome = Failure(str(error), expected=True)
-            except OSError as error:
-                outcome = Failure(str(error), disk_full=error.errno in (ENOSPC, EDQUOT))
             except Exception as error:
-                outcome = Failure(f"a fault in Spinemetry: {error!r}", trace=traceback.format_exc())
+                outcome = Failure.of(error)
             yield item, outcome
 
     def close(self) -> None:
