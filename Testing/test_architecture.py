@@ -9,7 +9,7 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "spinemetry"
 LAYERS = [
-    {"errors", "progress", "version"},
+    {"cores", "errors", "progress", "version"},
     {"imaging"},
     {"landmarks", "registration"},
     {"localisation"},

@@ -20,13 +20,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from spinemetry.cores import usable_cores
 from spinemetry.errors import InputError
 from spinemetry.progress import Progress, silent
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 TIMEOUT_S = 600.0
-_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPJ_NUM_THREADS")
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPJ_NUM_THREADS")
+_MATRIX_THREADS = {"OPENBLAS_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
+"""The networks' matrices are too small to gain from more."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Runner(Protocol):
 
 class _Worker:
     def __init__(self, threads: int, inbox: queue.SimpleQueue) -> None:
-        settings = dict.fromkeys(_THREAD_SETTINGS, str(threads)) | dict(os.environ)
+        settings = dict.fromkeys(_THREAD_SETTINGS, str(threads)) | _MATRIX_THREADS | dict(os.environ)
         settings["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "spinemetry.batch.worker"],
@@ -99,8 +102,8 @@ class Pool:
     """A `Runner` on this machine. Workers start when needed, and last from one `map` to the next."""
 
     def __init__(self, jobs: int = 1, timeout_s: float = TIMEOUT_S, threads: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._jobs, self._timeout_s, self._threads = jobs, timeout_s, threads or max(1, cores // jobs)
+        self._jobs, self._timeout_s = jobs, timeout_s
+        self._threads = threads or max(1, usable_cores() // jobs)
         self._inbox: queue.SimpleQueue = queue.SimpleQueue()
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, tuple[Any, float]] = {}

@@ -1,5 +1,6 @@
 """The pixels of DICOM frames, in HU."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,18 +10,23 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import get_decoder, iter_pixels
 
-from spinemetry.imaging.dicom_frames import Frame, Header, quietly
+from spinemetry.imaging.dicom_frames import Frame, Header
 from spinemetry.imaging.files import open_file
 from spinemetry.imaging.hounsfield import store_hu
 
 
-def read_pixels(frames: Sequence[Frame], outs: Sequence[np.ndarray]) -> Iterator[None]:
-    """Fill an array for each of one file's frames, yielding after each."""
+def read_pixels(frames: Sequence[Frame], outs: Sequence[np.ndarray]) -> Iterator[bool]:
+    """Fill an array for each of one file's frames, and yield True after each, or False at damage."""
     decode = _decoded if frames[0].offset is None else _plain
-    for frame, stored, out in zip(frames, decode(frames), outs, strict=True):
-        stored = _without_unused_bits(stored, frame.header)
-        store_hu(out, stored, frame.slope, frame.intercept, _padding(frame.header, stored.dtype))
-        yield
+    try:
+        for frame, stored, out in zip(frames, decode(frames), outs, strict=True):
+            stored = _without_unused_bits(stored, frame.header)
+            store_hu(out, stored, frame.slope, frame.intercept, _padding(frame.header, stored.dtype))
+            yield True
+    except MemoryError:
+        raise
+    except Exception:  # each decoder has errors of its own
+        yield False
 
 
 def _plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
@@ -35,7 +41,8 @@ def _plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
 
 
 def _decoded(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
-    with quietly(), open_file(frames[0].file) as stream:
+    os.environ.setdefault("OPJ_NUM_THREADS", "ALL_CPUS")  # Pillow's JPEG 2000 lets no other thread run
+    with open_file(frames[0].file) as stream:
         dataset = pydicom.dcmread(stream, force=True)
     implicit, little_endian = dataset.original_encoding
     guess = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -46,12 +53,8 @@ def _decoded(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     if syntax.value == uid.JPEGExtended12Bit or not get_decoder(syntax.value).is_available:
         pixels = _decoded_by_gdcm(dataset)
         yield from (pixels[index] for index in indices)
-        return
-    decoded = iter_pixels(dataset, indices=indices, raw=True)
-    for _ in indices:
-        with quietly():
-            stored = next(decoded)
-        yield stored
+    else:
+        yield from iter_pixels(dataset, indices=indices, raw=True)
 
 
 def _decoded_by_gdcm(dataset: pydicom.Dataset) -> np.ndarray:

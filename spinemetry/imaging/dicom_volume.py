@@ -1,13 +1,16 @@
 """DICOM files to the volume of their best series."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
+from spinemetry.cores import in_threads
 from spinemetry.errors import InputError
-from spinemetry.imaging.dicom_frames import Frame, read_frames
+from spinemetry.imaging.dicom_frames import Frame, quietly, read_frames
 from spinemetry.imaging.dicom_pixels import read_pixels
 from spinemetry.imaging.dicom_stacks import Stack, best_stack, find_stacks, is_placed, is_slice, patient_of
 from spinemetry.imaging.files import File
@@ -57,20 +60,21 @@ def _read_voxels(
     for place in sorted(range(len(frames)), key=lambda place: frames[place].index):
         places[frames[place].file].append(place)
 
+    def started(own: list[int]) -> Iterator[bool]:
+        """Most files hold one frame, so a thread that reads the first has done all the work."""
+        steps = read_pixels([frames[place] for place in own], [voxels[place] for place in own])
+        return chain([next(steps)], steps)
+
     read: list[int] = []
     undecodable = []
-    for file, own in places.items():
-        steps = read_pixels([frames[place] for place in own], [voxels[place] for place in own])
-        for place in own:
-            progress("Reading slices", len(read) / len(frames))
-            try:
-                next(steps)
-            except MemoryError:
-                raise
-            except Exception:  # each decoder has errors of its own
-                undecodable.append(file)
-                break
-            read.append(place)
+    with quietly(), closing(in_threads(started, places.values())) as files:
+        for (file, own), steps in zip(places.items(), files, strict=True):
+            for place, decoded in zip(own, steps, strict=False):
+                progress("Reading slices", len(read) / len(frames))
+                if decoded:
+                    read.append(place)
+                else:
+                    undecodable.append(file)
     read.sort()
     for to, place in enumerate(read):
         if to != place:

@@ -20,7 +20,7 @@ def store_hu(
         values = np.add(stored, int(intercept), dtype=np.int32)
     else:
         values = np.nan_to_num(np.rint(stored * np.float32(slope) + np.float32(intercept)), nan=AIR_HU)
-    np.clip(values, AIR_HU, _DENSEST_HU, out=out, casting="unsafe")
+    out[:] = values.clip(values.dtype.type(AIR_HU), values.dtype.type(_DENSEST_HU), out=values)
 
     corners = stored[[0, 0, -1, -1], [0, -1, 0, -1]]
     if padding is None and out[0, 0] >= _METAL_HU and (corners == corners[0]).all():

@@ -151,9 +151,7 @@ def _from_numbers(mask: Volume, source: object) -> Volume:
     parts = _parts(_not_empty(mask, source))
     verse = {label: label for label in NAMES}
     if mask.voxels.max() <= max(NAMES) and _lines_up(parts, verse, share=0.7):
-        return replace(
-            mask, voxels=np.where(mask.voxels == _COCCYX, 0, mask.voxels).astype(np.uint8, copy=False)
-        )
+        return replace(mask, voxels=mask.voxels * (mask.voxels != _COCCYX))
     counts = [len(parts.keys() & table.keys()) for table in (_TOTALSEGMENTATOR, _TOTALSEGMENTATOR_1)]
     may_be_version_1 = counts[1] >= counts[0] and _lines_up(parts, _TOTALSEGMENTATOR_1)
     if counts[0] > 1 and _lines_up(parts, _TOTALSEGMENTATOR) and not may_be_version_1:
@@ -165,13 +163,13 @@ def _from_numbers(mask: Volume, source: object) -> Volume:
 
 
 def _parts(mask: Volume) -> dict[int, tuple[np.ndarray, float]]:
-    """The centre and millilitres of each label, from every fourth voxel. Specks are left out."""
-    sparse = mask.voxels[:, ::2, ::2]
-    indices = np.argwhere(sparse)
-    values = sparse[tuple(indices.T)]
+    """The centre and millilitres of each label, from a sample of the voxels. Specks are left out."""
+    mask = mask.thinned(3.0)
+    indices = np.argwhere(mask.voxels)
+    values = mask.voxels[tuple(indices.T)]
     counts = np.bincount(values)
-    sums = np.stack([np.bincount(values, axis) for axis in mask.positions(indices * [1, 2, 2]).T], axis=1)
-    each = 4 * np.linalg.norm(np.cross(mask.row_step, mask.column_step)) * mask.slice_step_mm / 1000
+    sums = np.stack([np.bincount(values, axis) for axis in mask.positions(indices).T], axis=1)
+    each = np.linalg.norm(np.cross(mask.row_step, mask.column_step)) * mask.slice_step_mm / 1000
     return {int(v): (sums[v] / counts[v], counts[v] * each) for v in np.flatnonzero(counts * each > 1)}
 
 

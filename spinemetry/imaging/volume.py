@@ -6,7 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from spinemetry.cores import in_threads
+
 AIR_HU = -1024
+POINTS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,25 @@ class Volume:
 
     def sample(self, points: np.ndarray, outside: float = AIR_HU, order: int = 1) -> np.ndarray:
         """Values at points (..., 3): trilinear, or of the nearest voxel with order 0."""
-        indices = self.indices(points)
-        values = ndimage.map_coordinates(self.voxels, indices, np.float32, order=order, mode="nearest")
-        values[~self._inside(indices)] = outside
-        return values
+
+        def values_at(part: np.ndarray) -> np.ndarray:
+            indices = self.indices(part)
+            values = ndimage.map_coordinates(self.voxels, indices, np.float32, order=order, mode="nearest")
+            values[~self._inside(indices)] = outside
+            return values
+
+        parts = np.array_split(points.reshape(-1, 3), points.size // (3 * POINTS_AT_ONCE) + 1)
+        return np.concatenate(list(in_threads(values_at, parts))).reshape(points.shape[:-1])
+
+    def thinned(self, most_mm: float) -> "Volume":
+        """Every so many voxels along each axis, as few as lie no further apart than this."""
+        steps = [self.slice_step_mm, *np.linalg.norm([self.row_step, self.column_step], axis=1)]
+        frames, rows, columns = (
+            max(1, min(int(most_mm / step), size - 1))
+            for step, size in zip(steps, self.voxels.shape, strict=True)
+        )
+        voxels = np.ascontiguousarray(self.voxels[::frames, ::rows, ::columns])
+        return Volume(voxels, self.origins[::frames], rows * self.row_step, columns * self.column_step)
 
     def step_at(self, points: np.ndarray) -> np.ndarray:
         """The distance between the two frames that each point lies between."""

@@ -91,14 +91,14 @@ def bodies_in_mask(mask: Volume) -> tuple[Midplane, tuple[Body, ...]] | None:
 
 
 def _seats(mask: Volume) -> list[_Seat]:
-    clouds, whole = {}, {}
-    for label, box in enumerate(ndimage.find_objects(mask.voxels), start=1):
+    clouds, whole, coarse = {}, {}, mask.thinned(0.8 * CELL_MM)
+    for label, box in enumerate(ndimage.find_objects(coarse.voxels), start=1):
         if box is None or label not in NAMES or label == LABELS["C1"]:  # the atlas has no body
             continue
-        pieces, _ = ndimage.label(mask.voxels[box] == label, np.ones((3, 3, 3)))
+        pieces, _ = ndimage.label(coarse.voxels[box] == label, np.ones((3, 3, 3)))
         sizes = np.bincount(pieces.ravel())[1:]
         indices = np.argwhere(np.r_[False, sizes > sizes.max() / 10][pieces]) + [s.start for s in box]
-        cloud = mask.positions(indices)
+        cloud = coarse.positions(indices)
         if label == LABELS["S1"]:
             cloud = cloud[cloud[:, 2] > cloud[:, 2].max() - SACRUM_DEPTH_MM]
         clouds[label] = cloud

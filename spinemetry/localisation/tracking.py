@@ -32,8 +32,9 @@ def axial_slices(volume: Volume) -> tuple[np.ndarray, np.ndarray]:
             np.maximum(low, tissue.min(axis=0) - MARGIN_MM),
             np.minimum(high, tissue.max(axis=0) + MARGIN_MM),
         )
-    slices = [volume.sample(_grid(low, high, AXIAL_PIXEL_MM, np.array([z])))[0] for z in heights]
-    return np.stack(slices), np.stack(np.broadcast_arrays(low[0], low[1], heights), axis=-1)
+    runs = np.array_split(heights, len(heights) // 32 + 1)  # a whole body's grid would be large
+    slices = [volume.sample(_grid(low, high, AXIAL_PIXEL_MM, run)) for run in runs]
+    return np.concatenate(slices), np.stack(np.broadcast_arrays(low[0], low[1], heights), axis=-1)
 
 
 def _grid(low: np.ndarray, high: np.ndarray, pixel_mm: float, heights: np.ndarray) -> np.ndarray:
