@@ -14,6 +14,8 @@ from spinemetry.localisation.spine import Spine
 
 MILD, MODERATE, SEVERE = 0.20, 0.25, 0.40
 NEAR_BOUNDARY = 0.015
+USUAL_HOLLOW = 0.08
+"""An unbroken body's middle lies about this far under the line between its rims."""
 
 
 def genant_grade(height_loss: float) -> int:
@@ -22,10 +24,10 @@ def genant_grade(height_loss: float) -> int:
 
 def fracture_shape(losses: np.ndarray) -> Shape:
     """Crush when the back wall has sunk with the rest; otherwise by where the loss lies."""
-    anterior, middle, posterior = losses
-    if posterior >= max(0.15, 0.55 * losses.max()):
+    anterior, middle, posterior = losses - [0, USUAL_HOLLOW, 0]
+    if posterior >= max(0.12, 0.6 * anterior, 0.6 * middle):
         return "crush"
-    return "wedge" if anterior >= 0.6 * middle else "biconcave"
+    return "wedge" if anterior >= 0.75 * middle else "biconcave"
 
 
 def grade_spine(spine: Spine, norms: Norms, with_attenuation: bool = True) -> tuple[Vertebra, ...]:

@@ -29,11 +29,11 @@ class Morphometry:
 
 
 def measure(outline_lps: np.ndarray) -> Morphometry:
-    """The middle height is taken where the body sags most under the line between its rims."""
+    """The middle height is taken where the body is thinnest."""
     profile = _height_profile(outline_lps)
     straight = np.interp(np.arange(len(profile)), [FRONT, BACK], profile[[FRONT, BACK]])
     profile = _without_cup(profile, straight)
-    middle = int(MIDDLES[np.argmin((profile / straight)[MIDDLES])])
+    middle = int(MIDDLES[np.argmin(profile[MIDDLES])])
     places = [FRONT, middle, BACK]
     return Morphometry(
         profile[places],

@@ -55,15 +55,16 @@ class Norms:
         """Each body's three heights had it not broken: its level's wedging, at its likely size.
 
         That is the size of its own taller wall or of its sound neighbours, whichever is greater, tempered by
-        its depth, which no fracture lessens. As in Genant's reading, the middle height is held against the
-        straight line between the rims.
+        the spine's depth, which no fracture lessens. As in Genant's reading, the middle height is held
+        against the straight line between the rims.
         """
         ranks = np.array([rank(level) for level in levels])
         usual = self.log_sizes[ranks]
         front, _, back, depth = (np.log(_sizes(bodies)) - usual).T
-        floor = np.full_like(depth, np.median(depth) - SQUAT_SPREADS * self.squat_spread)
+        build = np.median(depth)
+        floor = np.full_like(depth, build - SQUAT_SPREADS * self.squat_spread)
         size = np.max([front, back, _neighbours_size(ranks, (front + back) / 2), floor], axis=0)
-        size += DEPTH_WEIGHT * (depth - size)
+        size += DEPTH_WEIGHT * (build - size)
         anterior, _, posterior = np.exp(usual[:, :3] + size[:, None]).T
         middle = anterior + (posterior - anterior) * [body.middle_at for body in bodies]
         return np.stack([anterior, middle, posterior], axis=-1)
