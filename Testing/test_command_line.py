@@ -64,6 +64,12 @@ def test_the_demo_finds_its_fracture(command, tmp_path):
     result = only_result(tmp_path / "demo")
     assert result["verdict"] == "suspected_fracture" and len(fractures(result)) == 1 and result["models"]
     assert (tmp_path / "demo" / "index.html").exists()
+    assert len((tmp_path / "demo" / "all-vertebrae.csv").read_bytes().splitlines()) > len(result["vertebrae"])
+
+
+def test_the_radiograph_demo_measures_its_curve(command, tmp_path):
+    assert command("demo --radiograph --out demo") == 0
+    assert only_result(tmp_path / "demo")["curves"][0]["cobb_deg"] == pytest.approx(30, abs=5)
 
 
 def test_an_unreadable_input_gets_one_line_and_status_1_after_the_others(command, tmp_path, a_phantom, capfd):

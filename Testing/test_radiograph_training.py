@@ -2,9 +2,10 @@ import csv
 
 import numpy as np
 import pytest
-from drawn_film import drawn_film
 from PIL import Image
 from scipy.special import logit
+
+from spinemetry.imaging.phantom_film import synthetic_film
 
 pytest.importorskip("sklearn")
 
@@ -26,7 +27,7 @@ from spinemetry.training.films.fitting import corrected_lines
 
 @pytest.fixture(scope="module")
 def ends():
-    film = drawn_film()
+    film = synthetic_film()
     return (film.midpoints[:, None] + np.array([np.outer([-30, 30], along(t)) for t in film.tilts])).reshape(
         17, 2, 2, 2
     )
@@ -35,7 +36,7 @@ def ends():
 @pytest.fixture
 def folder(tmp_path, ends):
     (tmp_path / "radiographs" / "images").mkdir(parents=True)
-    Image.fromarray(drawn_film().pixels).save(tmp_path / "radiographs" / "images" / "a.png")
+    Image.fromarray(synthetic_film().pixels).save(tmp_path / "radiographs" / "images" / "a.png")
     (tmp_path / "radiographs" / "films.csv").write_text(
         "image,patient,film,fold,label_faults\na.png,p,f,0,\nb.png,q,g,1,overlap\n"
     )
@@ -54,7 +55,16 @@ def lines():
 
 def test_films_with_label_faults_are_left_out(folder):
     (film,) = read_films(folder)
-    assert film.largest_cobb == pytest.approx(np.ptp(drawn_film().tilts))
+    assert film.largest_cobb == pytest.approx(np.ptp(synthetic_film().tilts))
+
+
+def test_tables_from_a_european_spreadsheet_give_the_same_films(folder):
+    (clean,) = read_films(folder)
+    for name in ("films.csv", "corners.csv"):
+        path = folder / "radiographs" / name
+        text = path.read_text().replace(",", ";").replace(".", ",").replace(",png", ".png")
+        path.write_text(f"Our films\n\n{text}", encoding="utf-8-sig")
+    assert read_films(folder)[0].ends == pytest.approx(clean.ends)
 
 
 def test_a_missing_column_is_named(folder):
@@ -65,11 +75,11 @@ def test_a_missing_column_is_named(folder):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_labels_follow_the_film_through_augmentation(ends, seed):
-    pixels, random = np.zeros(drawn_film().pixels.shape, np.float32), np.random.default_rng(seed)
+    pixels, random = np.zeros(synthetic_film().pixels.shape, np.float32), np.random.default_rng(seed)
     x, y = np.round(ends[8, 0].mean(axis=0)).astype(int)
     pixels[y - 2 : y + 3, x - 2 : x + 3] = 50
-    picture, moved = scenes.bent(*scenes.at_network_scale(Image.fromarray(pixels), ends, random), random)
-    scene, moved = scenes.uncropped(np.asarray(picture), moved, [], random)
+    picture, moved = scenes.turned(*scenes.at_network_scale(Image.fromarray(pixels), ends, random), random)
+    scene, moved = scenes.uncropped(*scenes.bent(np.asarray(picture), moved, random), [], random)
     assert np.argwhere(scene > 20).mean(axis=0)[::-1] == pytest.approx(moved[8, 0].mean(axis=0), abs=1)
     assert (moved[:, :, 0, 0] < moved[:, :, 1, 0]).all()
 
@@ -82,14 +92,14 @@ def test_a_perfect_network_would_give_the_labels_back(ends):
     assert find_chain(maps).centres == pytest.approx(ends.mean(axis=(1, 2)), abs=1)
     guess = maps.guess(1, ends[12, 1].mean(axis=0) + 2)
     assert [guess.tilt, *guess.midpoint] == pytest.approx(
-        [drawn_film().tilts[25], *ends[12, 1].mean(axis=0)], abs=0.01
+        [synthetic_film().tilts[25], *ends[12, 1].mean(axis=0)], abs=0.01
     )
 
 
 def test_examples_mix_spines_with_pictures_of_none(folder):
     examples, random = Examples(read_films(folder), []), np.random.default_rng(0)
     images, targets = map(np.array, zip(*(examples(random) for _ in range(60)), strict=True))
-    assert images.shape == (60, 128, 96, 1) and np.isfinite(targets).all()
+    assert images.shape == (60, 176, 96, 1) and np.isfinite(targets).all()
     assert 0.5 < (targets[..., channels.CENTRE].max(axis=(1, 2)) > 0.5).mean() < 0.95
 
 
@@ -116,7 +126,7 @@ def test_too_few_lines_to_train_on_are_refused(lines):
 
 
 def test_a_persons_lines_become_training_rows():
-    film = Radiograph(drawn_film().pixels)
+    film = Radiograph(synthetic_film().pixels)
     placed = cobb(film).endplates[10:20]
     rows = corrected_lines(find_spine(film, read_film_model(model_file()).networks), placed, "p", "learned")
     assert rows.features.shape[0] == 10 and np.abs(rows.errors_deg).mean() < 1

@@ -242,6 +242,13 @@ def test_enhanced_ct_has_geometry_and_rescale_for_each_frame(tmp_path, syntax):
     assert_clean(read_volume(write(tmp_path, [whole]) / "000.dcm"))
 
 
+def test_enhanced_ct_gives_its_tube_voltage_in_a_functional_group(tmp_path):
+    whole, details = enhanced(slices(CLEAN)), pydicom.Dataset()
+    details.KVP = 100
+    whole.SharedFunctionalGroupsSequence[0].CTXRayDetailsSequence = [details]
+    assert read_volume(write(tmp_path, [whole])).info.kvp == 100
+
+
 def test_multi_frame_ct_without_positions_is_refused(tmp_path):
     whole = enhanced(slices(CLEAN))
     for own in whole.PerFrameFunctionalGroupsSequence:

@@ -5,11 +5,14 @@ import io
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from true_screenings import true_screening
 
-from spinemetry.endplates.result import Curve, Measurement
+from spinemetry.endplates.angles import with_angles
+from spinemetry.endplates.result import Curve, Endplate, Measurement
 from spinemetry.reports.index_page import index_page
+from spinemetry.reports.measurement_tables import MeasurementTables
 from spinemetry.reports.result_file import result_document
 from spinemetry.reports.worklist import Row, row_of, worklist_csv, worst_first
 
@@ -46,6 +49,39 @@ def test_the_worst_come_first_and_failures_before_the_healthy():
     assert worst_first(rows[::-1]) == rows
     assert (rows[1].finding, rows[1].levels_assessed) == ("L1 moderate (35%, wedge)", "T12 L1 L2")
     assert rows[4].finding == "Cobb 41°"
+
+
+def table_of(name, result):
+    tables, document = MeasurementTables(), result_document(result, "scan")
+    tables.add(row_of("case", document), document)
+    return list(csv.DictReader(io.StringIO(tables.text(name).lstrip("\ufeff"))))
+
+
+def test_each_vertebra_has_a_row_with_its_own_reason_and_heights():
+    screening = replace(true_screening("T12", "L2", L1=("wedge", 0.35)), reason="of the scan")
+    rows = table_of("all-vertebrae.csv", screening)
+    assert [(r["level"], r["grade"], r["reason"]) for r in rows] == [
+        ("T12", "0", ""),
+        ("L1", "2", ""),
+        ("L2", "0", ""),
+    ]
+    assert float(rows[1]["anterior_mm"]) == pytest.approx(screening.vertebrae[1].heights_mm.anterior)
+
+
+def test_each_line_and_angle_has_a_row():
+    lines = [
+        Endplate(vertebra, side, np.array([[0, y], [40, y + 1]]), tilt, True)
+        for vertebra, side, y, tilt in [(0, "upper", 0, -9.0), (0, "lower", 20, -5.0), (1, "lower", 50, 6.0)]
+    ]
+    measurement = with_angles(Measurement("measured", None), lines)
+    assert [(r["tilt_deg"], r["right_y"]) for r in table_of("all-endplates.csv", measurement)][1] == (
+        "-5.0",
+        "21",
+    )
+    angles = [
+        (r["kind"], r["angle_deg"], r["lower_vertebra"]) for r in table_of("all-angles.csv", measurement)
+    ]
+    assert angles == [("cobb", "15.0", "1"), ("vertebral", "4.0", "0")]
 
 
 def cell_for(patient_id):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spinemetry.batch.cases import Case, digest
 from spinemetry.errors import InputError
+from spinemetry.reports.measurement_tables import COLUMNS, MeasurementTables
 from spinemetry.reports.result_file import FORMAT, Document, read_document, write_document, write_whole
 from spinemetry.reports.worklist import Row, row_of, worklist_csv, worst_first
 
@@ -99,14 +100,16 @@ def forget_failures(out: Path, inputs: list[Path], cases: set[str]) -> None:
                 shutil.rmtree(path.parent)
 
 
-def _rows(out: Path) -> Iterator[Row]:
-    for folder in out.iterdir():
+def _rows(out: Path, tables: MeasurementTables) -> Iterator[Row]:
+    for folder in sorted(out.iterdir()):
         try:
             stored = _stored(folder) if (folder / RESULT).is_file() else None
             failure = read_document(folder / FAILURE) if (folder / FAILURE).is_file() else None
         except InputError as error:
             yield Row(folder.name, str(folder), "failed", reason=str(error))
             continue
+        if stored:
+            tables.add(stored[1], stored[0])
         if stored and failure:  # a finding must not vanish because its scan is out of reach today
             yield _not_redone(stored[1], failure["reason"])
         elif stored:
@@ -121,10 +124,12 @@ def write_worklist(out: Path) -> list[Row]:
     """List every case in the folder, whichever run made it. A list that someone has edited is kept."""
     from spinemetry.reports.index_page import index_page
 
-    rows = worst_first(_rows(out))
+    tables = MeasurementTables()
+    rows = worst_first(_rows(out, tables))
     record = out / _CHECKSUMS
     ours = record.read_text().split() if record.exists() else []
     pages = {"worklist.csv": worklist_csv(rows), "index.html": index_page(rows)}
+    pages |= {name: tables.text(name) for name in COLUMNS if name in tables or (out / name).exists()}
     contents = {out / name: text.encode(errors="replace") for name, text in pages.items()}
     # The old checksums are kept until the new files are in place, in case this is cut short.
     new = [sha256(content).hexdigest() for content in contents.values()]

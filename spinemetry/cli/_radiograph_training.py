@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from importlib.util import find_spec
 from pathlib import Path
 
 from spinemetry.cli.terminal import TerminalProgress, say
@@ -16,7 +15,7 @@ def add_train_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the model file to write")
     parser.add_argument(
-        "--steps", type=_steps, default=11_000, metavar="N", help="for each fold's network (default: 11000)"
+        "--steps", type=_steps, default=15_000, metavar="N", help="for each fold's network (default: 15000)"
     )
     parser.add_argument(
         "--folds", type=int, nargs="+", default=(), metavar="K", help="fit networks for these folds only"
@@ -38,13 +37,7 @@ def _steps(text: str) -> int:
     return int(text)
 
 
-def _require(extra: str, *modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise InputError(f"This needs more packages: pip install 'spinemetry[{extra}]'")
-
-
 def _train(arguments: argparse.Namespace) -> int:
-    _require("train", "sklearn", "torch")
     if arguments.out.is_dir():
         raise InputError(f"{arguments.out}: a folder, but the model is one file")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +51,6 @@ def _train(arguments: argparse.Namespace) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    _require("forests", "sklearn")
     from spinemetry.endplates.model import read_film_model
     from spinemetry.measuring import model_file
     from spinemetry.training.films.evaluation import evaluate

@@ -1,6 +1,7 @@
 """`spinemetry demo`."""
 
 import argparse
+from pathlib import Path
 
 from spinemetry.cli.batch_options import path, run_task
 from spinemetry.cli.terminal import say
@@ -13,23 +14,42 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
         description="Build a synthetic CT with one fracture, screen it and write the report.",
     )
     parser.add_argument(
-        "--out", type=path, required=True, metavar="DIR", help="the folder for the CT and results"
+        "--out", type=path, required=True, metavar="DIR", help="the folder for the image and results"
+    )
+    parser.add_argument(
+        "--radiograph", action="store_true", help="measure a synthetic scoliosis film instead"
     )
     parser.set_defaults(jobs=1, timeout=600)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from spinemetry.batch.tasks import CobbTask, ScreenTask
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    if arguments.radiograph:
+        return run_task(CobbTask(), [_write_film(arguments.out / "synthetic-film.png")], arguments)
+    return run_task(ScreenTask(), [_write_ct(arguments.out / "synthetic-ct.nii.gz")], arguments)
+
+
+def _write_ct(scan: Path) -> Path:
     import SimpleITK as sitk
 
-    from spinemetry.batch.tasks import ScreenTask
     from spinemetry.imaging.image_files import image_of
     from spinemetry.imaging.phantom import synthetic_ct
 
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    scan = arguments.out / "synthetic-ct.nii.gz"
+    say("Screening a synthetic CT with a simulated wedge fracture of L1.")
     try:
         sitk.WriteImage(image_of(synthetic_ct().ct), str(scan), compressionLevel=1)
     except RuntimeError as error:
         raise OSError(f"{scan}: can't be written") from error
-    say("Screening a synthetic CT with a simulated wedge fracture of L1.")
-    return run_task(ScreenTask(), [scan], arguments)
+    return scan
+
+
+def _write_film(film: Path) -> Path:
+    from PIL import Image
+
+    from spinemetry.imaging.phantom_film import COBB_DEG, synthetic_film
+
+    say(f"Measuring a synthetic radiograph with a simulated curve of {COBB_DEG:.0f} degrees.")
+    Image.fromarray(synthetic_film().pixels).save(film)
+    return film

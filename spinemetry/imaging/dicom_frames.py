@@ -23,14 +23,14 @@ _FIRST_PIXEL_TAG = 0x7FE00008
 _UNCOMPRESSED = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _SHARED_KEYWORDS = """
     PatientID PatientName StudyInstanceUID SeriesInstanceUID SOPClassUID AccessionNumber Modality ImageType
-    SeriesNumber SeriesDescription BodyPartExamined ConvolutionKernel KVP ContrastBolusAgent SliceThickness
+    SeriesNumber SeriesDescription BodyPartExamined ConvolutionKernel ContrastBolusAgent SliceThickness
     Rows Columns SamplesPerPixel BitsAllocated BitsStored PixelRepresentation NumberOfFrames
     PixelPaddingValue PixelPaddingRangeLimit
 """
 _SHARED_TAGS = {keyword: Tag(keyword) for keyword in _SHARED_KEYWORDS.split()}
 _OWN_KEYWORDS = """
     ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept InstanceNumber
-    AcquisitionNumber TemporalPositionIdentifier
+    AcquisitionNumber TemporalPositionIdentifier KVP
     SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _NEEDED_TAGS = [int(Tag(keyword)) for keyword in f"{_SHARED_KEYWORDS} {_OWN_KEYWORDS}".split()]
@@ -56,6 +56,7 @@ class Frame:
     acquisition: tuple[float | None, ...]
     """Tells apart the passes or phases that a series holds."""
     instance: float
+    kvp: float | None = None
 
 
 class NotDicom(Exception):
@@ -198,6 +199,7 @@ def _frame(
             number("TemporalPositionIndex", "FrameContentSequence") if groups else None,
         ),
         instance=number("InstanceNumber") or 0,
+        kvp=number("KVP", "CTXRayDetailsSequence"),
     )
 
 

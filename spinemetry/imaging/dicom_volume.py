@@ -141,7 +141,7 @@ def scan_info(frame: Frame, notes: tuple[str, ...]) -> ScanInfo:
         accession_number=text("AccessionNumber"),
         study_uid=text("StudyInstanceUID"),
         series_uid=text("SeriesInstanceUID"),
-        kvp=float(frame.header["KVP"]) if isinstance(frame.header["KVP"], float) else None,
+        kvp=frame.kvp,
         contrast=None if agent is None else agent.upper() not in ("NO", "NONE", "N"),
         slice_thickness_mm=frame.thickness,
         notes=notes,

@@ -9,6 +9,7 @@ import numpy as np
 
 from spinemetry.errors import InputError
 from spinemetry.imaging.radiograph import Source, lps_to_pixels
+from spinemetry.imaging.tables import Row, read_text, rows_under
 
 MAX_BYTES = 1_000_000
 MAX_POINTS = 100
@@ -16,16 +17,7 @@ MAX_POINTS = 100
 
 def read_points(path: Path, image: Source) -> np.ndarray:
     """(n, 2) pixels, in the file's order. Markups are in millimetres, so they need their image."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: more than the limit of {MAX_BYTES:,} bytes for a file of points")
-    text = content.decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; save the points as CSV UTF-8")
+    text = read_text(path, MAX_BYTES)
     try:
         if text.lstrip().startswith("{"):
             return lps_to_pixels(image, _markups(text))
@@ -81,46 +73,18 @@ def _fiducials(text: str) -> np.ndarray:
 
 
 def _table(text: str, path: Path, image: Source) -> np.ndarray:
-    """The delimiter is the one that shows the heading: x and y, or the axes of a table from Slicer."""
-    lines = text.splitlines()
-    for delimiter in ",;\t":
-        try:
-            rows = [
-                [cell.strip() for cell in row]
-                for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            ]
-        except csv.Error as error:
-            raise InputError(f"{path}: {error}") from error
-        for start, row in enumerate(rows):
-            names = [re.sub(r"[ _]*\(?(px|pixels?)\)?$", "", cell.lower()) for cell in row]
-            for axes in ("xy", "lps", "ras"):
-                if all(axis in names for axis in axes):
-                    values = _numbers(rows, start, names, axes, path)
-                    if axes == "xy":
-                        return np.reshape(values, (-1, 2))
-                    return lps_to_pixels(image, _in_lps(values, axes == "ras"))
+    """With the columns x and y, or the axes of a table from Slicer."""
+    if (rows := rows_under("xy", text, path)) is not None:
+        return np.reshape([[_pixels(row, axis) for axis in "xy"] for row in rows], (-1, 2))
+    for axes in ("lps", "ras"):
+        if (rows := rows_under(axes, text, path)) is not None:
+            positions = [[row.number(axis) for axis in axes] for row in rows]
+            return lps_to_pixels(image, _in_lps(positions, axes == "ras"))
     raise InputError(f"{path}: no heading row with the columns x and y")
 
 
-def _numbers(rows: list[list[str]], start: int, names: list[str], axes: str, path: Path) -> list[list[float]]:
-    if any(names.count(axis) > 1 for axis in axes):
-        raise InputError(f"{path}: a coordinate has more than one column")
-    values = []
-    for number, row in enumerate(rows[start + 1 :], start + 2):
-        if not any(row):
-            continue
-        if any(row[len(names) :]):
-            raise InputError(f"{path}, line {number}: more cells than headings; is a decimal comma unquoted?")
-        cells = [row[i] if i < len(row) else "" for i in map(names.index, axes)]
-        places = (f"{path}, line {number}: {axis}" for axis in axes)
-        values.append([_number(cell, place, axes == "xy") for cell, place in zip(cells, places, strict=True)])
-    return values
-
-
-def _number(cell: str, place: str, in_pixels: bool) -> float:
-    if in_pixels and re.fullmatch(r"[1-9][.,]\d{3}|[1-9]\d,\d{3}", cell):
-        raise InputError(f"{place} is {cell}, where the mark may be for thousands or decimals; leave it out")
-    plain = re.sub(r"(?<=\d)(\s(?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))", "", cell).replace(",", ".")
-    if not re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", plain):
-        raise InputError(f"{place} must be a number, not {cell[:20]!r}")
-    return float(plain)
+def _pixels(row: Row, axis: str) -> float:
+    if re.fullmatch(r"[1-9][.,]\d{3}|[1-9]\d,\d{3}", row[axis]):
+        cause = "where the mark may be for thousands or decimals; leave it out"
+        raise InputError(f"{row.place}: {axis} is {row[axis]}, {cause}")
+    return row.number(axis)

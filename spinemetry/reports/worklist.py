@@ -81,13 +81,19 @@ def worst_first(rows: Iterable[Row]) -> list[Row]:
 
 
 def worklist_csv(rows: Sequence[Row]) -> str:
+    ranked = ([rank, *astuple(row)] for rank, row in enumerate(rows, start=1))
+    return csv_heading(["rank", *(field.name for field in fields(Row))]) + csv_lines(ranked)
+
+
+def csv_heading(columns: Sequence[str]) -> str:
     """With a byte order mark, without which Excel misreads accents."""
+    return "\ufeff" + csv_lines([columns])
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> str:
     table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["rank", *(field.name for field in fields(Row))])
-    for rank, row in enumerate(rows, start=1):
-        writer.writerow([rank, *(_as_text(cell) if isinstance(cell, str) else cell for cell in astuple(row))])
-    return "\ufeff" + table.getvalue()
+    csv.writer(table).writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    return table.getvalue()
 
 
 def _as_text(cell: str) -> str:

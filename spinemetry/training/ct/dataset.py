@@ -1,10 +1,8 @@
 """Find the scans of a data set, and what is known of each."""
 
-import csv
 import re
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +11,7 @@ import numpy as np
 
 from spinemetry.errors import InputError
 from spinemetry.imaging.levels import LABELS
+from spinemetry.imaging.tables import read_table
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import Annotation, read_annotation
 from spinemetry.localisation.from_mask import bodies_in_mask
@@ -54,11 +53,11 @@ def find_scans(data: Path, annotations: Path | None = None) -> list[Scan]:
 
 def _listed(data: Path, folders: list[Path]) -> list[Scan]:
     scans = []
-    for row in _table(data / "scans.csv", "scan", "ct"):
+    for row in read_table(data / "scans.csv", "scan", "ct"):
         name, subject = row["scan"], row.get("subject") or row["scan"]
         ct, mask = (data / row[column] if row.get(column) else None for column in ("ct", "mask"))
         annotation = next((path for f in folders if (path := f / f"{name}.mrk.json").exists()), None)
-        fold = _number(data / "scans.csv", row, "fold") if row.get("fold") else _fold_of(subject)
+        fold = row.number("fold") if row.get("fold") else _fold_of(subject)
         trainable = row.get("use", "").lower() != "evaluate"
         scans.append(
             Scan(name, subject, int(fold), ct, mask, annotation, row.get("mask_by") or "people", trainable)
@@ -129,43 +128,19 @@ def annotation_of(scan: Scan, mask: Volume | None) -> tuple[Annotation, np.ndarr
 def read_grades(data: Path) -> dict[tuple[str, str], int]:
     """Radiologists' Genant grades by scan and level, from `grades.csv` if there is one."""
     path = data / "grades.csv"
-    rows = _table(path, "scan", "level", "grade") if path.exists() else []
+    rows = read_table(path, "scan", "level", "grade") if path.exists() else []
     graded = [row for row in rows if row["level"].upper() in LABELS]
-    return {(row["scan"], row["level"].upper()): int(_number(path, row, "grade")) for row in graded}
+    return {(row["scan"], row["level"].upper()): int(row.number("grade")) for row in graded}
 
 
 def read_centres(data: Path) -> list[tuple[Sequence[str], np.ndarray]]:
     """Each spine's levels and body centres, from `centres.csv` if there is one."""
     path = data / "centres.csv"
     spines: list[tuple[Sequence[str], np.ndarray]] = []
-    rows = _table(path, "scan", "level", "x", "y", "z") if path.exists() else []
+    rows = read_table(path, "scan", "level", "x", "y", "z") if path.exists() else []
     for _, group in groupby(rows, lambda row: row["scan"]):
         bodies = [row for row in group if row["level"].upper() in LABELS]
         if len(bodies) > 2:
-            centres = np.array([[_number(path, row, axis) for axis in "xyz"] for row in bodies])
+            centres = np.array([[row.number(axis) for axis in "xyz"] for row in bodies])
             spines.append(([row["level"].upper() for row in bodies], centres))
     return spines
-
-
-def _table(path: Path, *columns: str) -> list[dict[str, str]]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: save it as UTF-8") from error
-    for start, delimiter in ((i, d) for i in range(min(len(lines), 10)) for d in ",;\t"):
-        header = [
-            name.strip().lower() for name in next(csv.reader(lines[start : start + 1], delimiter=delimiter))
-        ]
-        if set(columns) <= set(header):
-            rows = (
-                [cell.strip() for cell in row] for row in csv.reader(lines[start + 1 :], delimiter=delimiter)
-            )
-            return [dict(zip(header, row + [""] * len(header), strict=False)) for row in rows if any(row)]
-    raise InputError(f"{path}: needs a header row with the columns {', '.join(columns)}")
-
-
-def _number(path: Path, row: dict[str, str], column: str) -> float:
-    with suppress(ValueError):
-        if np.isfinite(number := float(row[column].replace(",", "."))):
-            return number
-    raise InputError(f"{path}: the {column} of {row['scan']} is {row[column]!r}, not a number")

@@ -1,13 +1,14 @@
 """Films whose vertebrae have labelled corners."""
 
-import csv
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from spinemetry.errors import InputError
+from spinemetry.imaging.tables import read_table
 
 CORNERS = [
     f"{side}_{end}_{axis}" for side in ("upper", "lower") for end in ("left", "right") for axis in "xy"
@@ -51,30 +52,16 @@ def rough_clicks(film: LabelledFilm) -> np.ndarray:
 def read_films(data: Path) -> list[LabelledFilm]:
     """The films of `data/radiographs` that have no label faults."""
     folder = data / "radiographs"
-    try:
-        corners: dict[str, dict[int, list[float]]] = {}
-        for row in read_rows(folder / "corners.csv"):
-            corners.setdefault(row["image"], {})[int(row["vertebra"])] = [float(row[c]) for c in CORNERS]
-        return [
-            LabelledFilm(
-                folder / "images" / row["image"],
-                row["patient"],
-                row["film"],
-                int(row["fold"]),
-                np.reshape([values for _, values in sorted(corners[row["image"]].items())], (-1, 2, 2, 2)),
-            )
-            for row in read_rows(folder / "films.csv")
-            if not row.get("label_faults")
-        ]
-    except KeyError as error:
-        raise InputError(f"{folder}: films.csv or corners.csv lacks {error}") from error
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{folder}: {error}") from error
-
-
-def read_rows(path: Path) -> list[dict[str, str]]:
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            return list(csv.DictReader(file))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    corners: dict[str, dict[float, list[float]]] = defaultdict(dict)
+    for row in read_table(folder / "corners.csv", "image", "vertebra", *CORNERS):
+        corners[row["image"]][row.number("vertebra")] = [row.number(column) for column in CORNERS]
+    films = []
+    for row in read_table(folder / "films.csv", "image", "patient", "film", "fold"):
+        if row.get("label_faults"):
+            continue
+        if len(own := corners[row["image"]]) < 2:
+            raise InputError(f"{row.place}: corners.csv has fewer than two vertebrae of {row['image']}")
+        ends = np.reshape([own[vertebra] for vertebra in sorted(own)], (-1, 2, 2, 2))
+        path = folder / "images" / row["image"]
+        films.append(LabelledFilm(path, row["patient"], row["film"], int(row.number("fold")), ends))
+    return films

@@ -11,8 +11,8 @@ from spinemetry.endplates import channels as c
 from spinemetry.training.films import scenes
 from spinemetry.training.films.data import LabelledFilm
 
-CROP = np.array([96, 128])
-CROPS_PER_SCENE = 16
+CROP = np.array([96, 176])
+CROPS_PER_SCENE = 10
 POOL = 768
 RIDGE_PX = 1.5
 WEIGHT = c.LOG_ERROR
@@ -39,8 +39,10 @@ class Examples:
 
     def _film(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         picture, ends = scenes.at_network_scale(*self.films[random.integers(len(self.films))], random)
-        picture, ends = scenes.bent(picture, ends, random)
+        picture, ends = scenes.turned(picture, ends, random)
         pixels = np.asarray(picture)
+        if random.random() < 0.4:
+            pixels, ends = scenes.bent(pixels, ends, random)
         return pixels / pixels.max(), ends
 
     def _spine_crops(self, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -52,7 +54,7 @@ class Examples:
         targets = target_maps(ends, image.shape)
         centres = random.choice(ends.mean(axis=(1, 2)), CROPS_PER_SCENE)
         centres += random.normal(0, [14, 22], centres.shape)
-        anywhere = 7 if wide else 1
+        anywhere = 4 if wide else 1
         centres[:anywhere] = random.random((anywhere, 2)) * image.shape[::-1]
         return _crops(image, targets, centres)
 

@@ -19,7 +19,10 @@ LAYERS = (
     Layer(32),
     Layer(64, stride=2),
     Layer(64),
-    Layer(64, dilation=2),
+    Layer(96, stride=2),
+    Layer(96),
+    Layer(96),
+    Layer(64, size=1, joins=4),
     Layer(64),
     Layer(32, size=1, joins=2),
     Layer(48),
@@ -35,7 +38,7 @@ def fit_film_network(
     progress: Progress = silent,
 ) -> Network:
     examples = Examples(films, others)
-    return fit_network("radiograph", LAYERS, examples, _loss, steps, batch=12, seed=seed, progress=progress)
+    return fit_network("radiograph", LAYERS, examples, _loss, steps, batch=8, seed=seed, progress=progress)
 
 
 def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from spinemetry.imaging.reading import read_volume
+from spinemetry.imaging.tables import read_table
 from spinemetry.imaging.volume import Volume
 from spinemetry.progress import Progress, silent
-from spinemetry.training.films.data import read_rows
 
 PIXEL_MM = 0.8
 
@@ -37,10 +37,12 @@ class Projection:
 def read_projections(data: Path, folds: Collection[int], progress: Progress = silent) -> list[Projection]:
     """A side view of each CT in `data/scans.csv` that may be trained on, if there is such a table."""
     table = data / "scans.csv"
-    rows = [row for row in read_rows(table) if row["ct"] and row["use"] == "train"] if table.exists() else []
-    rows = [row for row in rows if int(row["fold"]) in folds]
+    rows = read_table(table, "ct", "use", "fold") if table.exists() else []
+    rows = [
+        row for row in rows if row["ct"] and row["use"].lower() == "train" and row.number("fold") in folds
+    ]
     projections = []
     for n, row in enumerate(rows):
         progress("Projecting CT scans", n / len(rows))
-        projections.append(Projection(int(row["fold"]), side_view(read_volume(data / row["ct"]))))
+        projections.append(Projection(int(row.number("fold")), side_view(read_volume(data / row["ct"]))))
     return projections

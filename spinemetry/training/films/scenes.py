@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from spinemetry.endplates.channels import PITCH
+from spinemetry.landmarks.pose import pixel_grid, sample
 
 Random = np.random.Generator
 FONTS = [ImageFont.load_default(size) for size in (9, 14, 24)]
@@ -23,7 +24,7 @@ def resized(film: Image.Image, ends: np.ndarray, x: float, y: float) -> tuple[Im
     return film.resize(size, Image.Resampling.BILINEAR), (ends + 0.5) * np.divide(size, film.size) - 0.5
 
 
-def bent(film: Image.Image, ends: np.ndarray, random: Random) -> tuple[Image.Image, np.ndarray]:
+def turned(film: Image.Image, ends: np.ndarray, random: Random) -> tuple[Image.Image, np.ndarray]:
     """Mirror the film half of the time, and turn it a little or, now and then, a lot."""
     if random.random() < 0.5:
         film = film.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
@@ -31,9 +32,27 @@ def bent(film: Image.Image, ends: np.ndarray, random: Random) -> tuple[Image.Ima
     if random.random() < 0.25:
         return film, ends
     angle = random.normal(0, 0.13)
-    turned = film.rotate(np.degrees(angle), Image.Resampling.BILINEAR, expand=True)
+    larger = film.rotate(np.degrees(angle), Image.Resampling.BILINEAR, expand=True)
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    return turned, (ends - np.subtract(film.size, 1) / 2) @ rotation + np.subtract(turned.size, 1) / 2
+    return larger, (ends - np.subtract(film.size, 1) / 2) @ rotation + np.subtract(larger.size, 1) / 2
+
+
+def bent(film: np.ndarray, ends: np.ndarray, random: Random) -> tuple[np.ndarray, np.ndarray]:
+    """Add a wave to the spine, each vertebra turning with it, since severe curves are rare."""
+    slope, phase = random.uniform(0, 0.3), random.uniform(0, 2 * np.pi)
+    length = pitch_of(ends) * random.uniform(1.5, 3.5)
+
+    def shift(points: np.ndarray) -> np.ndarray:
+        x, y = np.moveaxis(points, -1, 0)
+        aside = length * np.tanh((x - ends[..., 0].mean()) / length)
+        wave = y / length + phase
+        return slope * np.stack([length * np.sin(wave), -aside * np.cos(wave)], axis=-1)
+
+    moved = ends
+    for _ in range(12):  # Each pixel says where it came from, so where an end goes is found by iteration.
+        moved = ends - shift(moved)
+    grid = pixel_grid(film.shape)
+    return sample(film, grid + shift(grid), 0), moved
 
 
 def uncropped(

@@ -1,0 +1,68 @@
+"""Tables as people and spreadsheets save them: any usual delimiter, titles, blank rows, decimal commas."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from spinemetry.errors import InputError
+
+
+class Row(dict[str, str]):
+    """The cells by their headings, in lower case."""
+
+    def __init__(self, cells: dict[str, str], place: str) -> None:
+        super().__init__(cells)
+        self.place = place
+
+    def number(self, column: str) -> float:
+        cell = self[column]
+        plain = re.sub(r"(?<=\d)(\s(?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))", "", cell).replace(",", ".")
+        if not re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?", plain):
+            raise InputError(f"{self.place}: {column} must be a number, not {cell[:20]!r}")
+        return float(plain)
+
+
+def read_text(path: Path, most_bytes: int = 10**8) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(content) > most_bytes:
+        raise InputError(f"{path}: more than the limit of {most_bytes:,} bytes")
+    if b"\0" in content:
+        raise InputError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def read_table(path: Path, *columns: str) -> list[Row]:
+    """The rows of a file that has at least these columns."""
+    rows = rows_under(columns, read_text(path), path)
+    if rows is None:
+        raise InputError(f"{path}: no heading row with the columns {', '.join(columns)}")
+    return rows
+
+
+def rows_under(columns: Sequence[str], text: str, path: Path) -> list[Row] | None:
+    """None unless some delimiter shows a heading row with these columns."""
+    for delimiter in ",;\t":
+        try:
+            reader = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True)
+            lines = [[cell.strip() for cell in line] for line in reader]
+        except csv.Error as error:
+            raise InputError(f"{path}: {error}") from error
+        for start, line in enumerate(lines, start=1):
+            names = [re.sub(r"[ _]*\(?(px|pixels?)\)?$", "", cell.lower()) for cell in line]
+            if set(columns) <= set(names):
+                if twice := [column for column in columns if names.count(column) > 1]:
+                    raise InputError(f"{path}: {twice[0]} has more than one column")
+                numbered = enumerate(lines[start:], start + 1)
+                return [_row(names, cells, f"{path}, line {n}") for n, cells in numbered if any(cells)]
+    return None
+
+
+def _row(names: list[str], cells: list[str], place: str) -> Row:
+    if any(cells[len(names) :]):
+        raise InputError(f"{place}: more cells than headings; is a decimal comma unquoted?")
+    return Row(dict(zip(names, cells + [""] * len(names), strict=False)), place)
