@@ -1,15 +1,24 @@
 """The trained parts of CT screening, and their files."""
 
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_type_hints
 
 from spinemetry.errors import InputError
 from spinemetry.fractures.norms import Norms
 from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.shape_model import ShapeModel
-from spinemetry.landmarks.storage import SHIPPED, nest, part, read_model, write_model
+from spinemetry.landmarks.storage import (
+    SHIPPED,
+    Arrays,
+    Model,
+    nest,
+    part,
+    read_model,
+    remembered,
+    write_model,
+)
 from spinemetry.localisation.paper import ForestModel
 from spinemetry.localisation.spacing import Spacing
 
@@ -48,9 +57,9 @@ def load_model(method: Method = "network", model: Path | str | None = None) -> C
     """Forests leave naming and grading to the network model beside them, or else to the shipped one."""
     path = model_file(method, model)
     if method == "network":
-        networks, version = _read(path, "ct-network")
+        networks, version = _read_networks(path)
         return CtModel(networks, None, (version,))
-    forests, version = _read(path, "ct-forest")
+    forests, version = _read_forests(path)
     rest = load_model("network", path.parent if model_file("network", path.parent).exists() else None)
     return CtModel(rest.networks, forests, (version, *rest.versions))
 
@@ -65,17 +74,23 @@ def save_model(model: NetworkModel | ForestModel, folder: Path, provenance: dict
     write_model(folder / f"{kind}.npz", kind, arrays, provenance)
 
 
-def _read(path: Path, kind: str) -> tuple[Any, str]:
-    return _read_cached(path, kind, path.stat().st_mtime_ns if path.exists() else 0)
+@remembered
+def _read_networks(path: Path) -> tuple[NetworkModel, str]:
+    def assemble(arrays: Arrays) -> NetworkModel:
+        kinds = get_type_hints(NetworkModel)
+        return NetworkModel(**{name: kind.from_arrays(part(name, arrays)) for name, kind in kinds.items()})
+
+    return _read(path, "ct-network", assemble)
 
 
-@lru_cache(maxsize=4)
-def _read_cached(path: Path, kind: str, modified: int) -> tuple[Any, str]:
+@remembered
+def _read_forests(path: Path) -> tuple[ForestModel, str]:
+    return _read(path, "ct-forest", ForestModel.from_arrays)
+
+
+def _read(path: Path, kind: str, assemble: Callable[[Arrays], Model]) -> tuple[Model, str]:
     arrays, provenance = read_model(path, kind)
     try:
-        if kind == "ct-forest":
-            return ForestModel.from_arrays(arrays), provenance["version"]
-        pieces = {f.name: f.type.from_arrays(part(f.name, arrays)) for f in fields(NetworkModel)}  # type: ignore[union-attr]
-        return NetworkModel(**pieces), provenance["version"]
+        return assemble(arrays), provenance["version"]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: a part of the model is missing or damaged") from error

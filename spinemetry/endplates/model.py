@@ -9,7 +9,7 @@ from spinemetry.endplates.quality import Classifier
 from spinemetry.endplates.result import Method
 from spinemetry.errors import InputError
 from spinemetry.landmarks.network import Network
-from spinemetry.landmarks.storage import Arrays, nest, part, read_model, write_model
+from spinemetry.landmarks.storage import Arrays, nest, part, read_model, remembered, write_model
 
 KIND = "radiograph"
 
@@ -31,6 +31,7 @@ def write_film_model(path: Path, model: FilmModel) -> None:
     write_model(path, KIND, arrays, model.provenance)
 
 
+@remembered
 def read_film_model(path: Path) -> FilmModel:
     arrays, provenance = read_model(path, KIND)
     count = max(1, sum(name.endswith("/layers") for name in arrays))

@@ -3,9 +3,10 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ FORMAT = 1
 SHIPPED = Path(__file__).parent.parent / "models"
 
 Arrays = dict[str, np.ndarray]
+Model = TypeVar("Model")
 
 
 def nest(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
@@ -36,6 +38,12 @@ def write_model(path: Path, kind: str, arrays: Arrays, provenance: Mapping[str, 
     with partial.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, header=np.array(header), **arrays)
     partial.replace(path)
+
+
+def remembered(read: Callable[[Path], Model]) -> Callable[[Path], Model]:
+    """Have a reader of models keep its last few, for as long as their files don't change."""
+    cached = lru_cache(maxsize=3)(lambda path, _stamp: read(path))
+    return lambda path: cached(path, path.exists() and (path.stat().st_mtime_ns, path.stat().st_ino))
 
 
 def read_model(path: Path, kind: str) -> tuple[Arrays, dict[str, Any]]:

@@ -13,7 +13,8 @@ from spinemetry.scene import drawing, film_nodes
 from spinemetry.scene.film_record import FilmRecord
 from spinemetry.scene.films import film_of, header_of
 from spinemetry.scene.panel import Panel
-from spinemetry.scene.widgets import row_of, selector, table_of, text_label
+from spinemetry.scene.result_table import ResultTable
+from spinemetry.scene.widgets import row_of, selector, text_label
 
 METHODS = ("learned", "thesis")
 THESIS_DEFAULTS = (THESIS_MEASURE.alpha, THESIS_MEASURE.sigma, ThesisFit.first_step)
@@ -41,22 +42,22 @@ class FilmPanel(Panel):
     run_label = _("Measure automatically")
 
     def build_inputs(self, form: Any) -> None:
-        form.addRow(self.click_button(_("Click endplates"), self.add_endplate, repeat=True))
-        self.clicker.toolTip = _(
-            "Click the middle of each endplate. Right-click, or press this again, to stop."
-        )
+        button = self.click_button(_("Click endplates"), self.add_endplate, repeat=True)
+        button.toolTip = _("Click the middle of each endplate. Right-click, or press this again, to stop.")
+        form.addRow(button)
 
     def build_results(self, layout: Any) -> None:
-        self.table = table_of([_("Endplate"), _("Tilt"), _("Wedge below"), _("Line")])
-        self.table.itemSelectionChanged.connect(lambda: self.on_row())
+        self.table = ResultTable([_("Endplate"), _("Tilt"), _("Wedge below"), _("Line")], self.on_row)
         self.upper, self.lower = qt.QComboBox(), qt.QComboBox()
         for box in (self.upper, self.lower):
             box.activated.connect(lambda: self.on_ends())
-        accept = self.button(_("Accept"), lambda: self.record.judge(self.required_key(), True))
-        reject = self.button(_("Reject"), lambda: self.record.judge(self.required_key(), False))
-        layout.addWidget(self.table)
+        accept = self.button(_("Accept"), lambda: self.record.judge(self.table.required(), True))
+        reject = self.button(_("Reject"), lambda: self.record.judge(self.table.required(), False))
+        layout.addWidget(self.table.widget)
         layout.addWidget(
-            row_of(accept, reject, self.button(_("Delete"), lambda: self.record.delete(self.required_key())))
+            row_of(
+                accept, reject, self.button(_("Delete"), lambda: self.record.delete(self.table.required()))
+            )
         )
         layout.addWidget(row_of(qt.QLabel(_("End vertebrae:")), self.upper, self.lower))
 
@@ -139,9 +140,8 @@ class FilmPanel(Panel):
         film = film_of(self.subject(), header_of(self.subject()))
         drawing.show_in(film_nodes.VIEW, film.node, film.axes * [[1], [-1]])
 
-    def on_row(self) -> None:
-        if (key := self.chosen_key()) is not None:
-            drawing.jump_to(self.record.film.to_world(self.record.lines[key].ends_px.mean(axis=0)))
+    def on_row(self, key: int) -> None:
+        drawing.jump_to(self.record.film.to_world(self.record.lines[key].ends_px.mean(axis=0)))
 
     def on_ends(self) -> None:
         """Choosing one end keeps the other where it is. Choosing "Automatic" frees both."""
@@ -193,7 +193,7 @@ class FilmPanel(Panel):
                 angle,
                 line.reason or film_nodes.STATES[True],
             ]
-        self.fill_table(rows, [None if lines[key].accepted else drawing.ORANGE for key in rows])
+        self.table.fill(rows, [None if lines[key].accepted else drawing.ORANGE for key in rows])
 
         chosen = (self.record.end_vertebrae or [(AUTOMATIC, AUTOMATIC)])[0]
         for box, side, end in zip((self.upper, self.lower), ("upper", "lower"), chosen, strict=True):

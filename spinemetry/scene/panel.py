@@ -1,7 +1,7 @@
 """What the three modules' panels share: the input, running with progress and cancel, messages and export."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,16 +13,16 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from spinemetry.errors import InputError
-from spinemetry.scene import drawing
+from spinemetry.scene.clicker import Clicker
 from spinemetry.scene.record import (
     SUBJECT,
     Cancelled,
     EditsWouldBeLost,
     Record,
     record_nodes,
-    remove_node,
     subject_of,
 )
+from spinemetry.scene.result_table import ResultTable
 from spinemetry.scene.volumes import Node
 from spinemetry.scene.widgets import row_of, selector, text_label
 
@@ -42,14 +42,13 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
     input_label: ClassVar[str]
     run_label: ClassVar[str]
     input_is_optional = False
+    table: ResultTable
 
     def __init__(self, parent: Any = None) -> None:
         slicer.util.VTKObservationMixin.__init__(self)
         self.record: Any = None
-        self.keys: list[int] = []
-        """Of the rows of the table."""
-        self.busy = self.cancelled = self.clicked = self._filled = False
-        self.clicks: Node = None
+        self.busy = self.cancelled = self._filled = False
+        self.clicker: Clicker | None = None
         self._shown: Node = None
         self._watched: set[tuple[Node, int, Callable]] = set()
         ScriptedLoadableModuleWidget.__init__(self, parent)
@@ -261,9 +260,10 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self.guarded(self._open_record)
         self.results.enabled = self._filled
         if not self._filled:
-            self.fill_table({})
+            self.table.fill({})
         self._watch()
-        self._take_click()
+        if (clicker := self.clicker) and (point := clicker.take()) is not None:
+            self.attempt(lambda: clicker.action(point))
 
     def _open_record(self) -> None:
         self.record = self.record_class.find(self.subject())
@@ -323,90 +323,16 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
 
     def on_grab(self, node: Node, event: object) -> None:
         roles = [role for role, output in self.record.outputs.items() if output is node]
-        self.select(self.key_of_role(roles[0]))
+        self.table.select(self.key_of_role(roles[0]))
 
     def on_drag(self, *event: object) -> None:
         if self.record and not (self.busy or self.record.drawing or slicer.mrmlScene.IsBatchProcessing()):
             self.guarded(self.record.follow)
 
-    def fill_table(
-        self, rows: Mapping[int, Sequence[str]], colours: Sequence[drawing.Colour | None] = ()
-    ) -> None:
-        """A row for each key. The chosen one stays chosen."""
-        chosen, self.keys = self.chosen_key(), list(rows)
-        blocked = self.table.blockSignals(True)
-        self.table.setRowCount(len(rows))
-        for row, cells in enumerate(rows.values()):
-            colour = colours[row] if colours else None
-            for column, text in enumerate(cells):
-                item = qt.QTableWidgetItem(text)
-                item.setToolTip(text)
-                if colour:
-                    item.setBackground(qt.QBrush(qt.QColor.fromRgbF(*colour)))
-                    item.setForeground(qt.QBrush(qt.QColor(0, 0, 0)))
-                self.table.setItem(row, column, item)
-        for column in range(self.table.columnCount - 1):
-            self.table.resizeColumnToContents(column)
-        self.table.blockSignals(blocked)
-        self.select(chosen)
-
-    def select(self, key: int | None) -> None:
-        """Without moving the views, as the user may be dragging."""
-        blocked = self.table.blockSignals(True)
-        self.table.setCurrentCell(self.keys.index(key) if key in self.keys else -1, 0)
-        self.table.blockSignals(blocked)
-
-    def chosen_key(self) -> int | None:
-        row = self.table.currentRow()
-        return self.keys[row] if 0 <= row < len(self.keys) else None
-
-    def required_key(self) -> int:
-        if (key := self.chosen_key()) is None:
-            raise InputError(_("First choose a row of the table."))
-        return key
-
     def click_button(self, text: str, action: Callable[[np.ndarray], object], repeat: bool) -> Any:
-        """While this button is down, a click in a view goes to the action."""
-        self.clicker, self._on_click = qt.QPushButton(text), action
-        self.clicker.checkable = True
-        self.clicker.clicked.connect(
-            lambda: self.start_clicking(repeat) if self.clicker.checked else self.stop_clicking()
-        )
-        return self.clicker
-
-    def start_clicking(self, repeat: bool) -> None:
-        self.clicks = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", _("Click"))
-        self.clicks.CreateDefaultDisplayNodes()
-        for node in (self.clicks, self.clicks.GetDisplayNode()):
-            node.SetSaveWithScene(False)
-        drawing.dress_markup(self.clicks, glyph_scale=1.0)
-        slicer.modules.markups.logic().SetActiveList(self.clicks)
-        slicer.modules.markups.logic().StartPlaceMode(repeat)
-        interaction = slicer.app.applicationLogic().GetInteractionNode()
-        self.addObserver(self.clicks, self.clicks.PointPositionDefinedEvent, self.catch_up_soon)
-        self.addObserver(interaction, interaction.InteractionModeChangedEvent, self.catch_up_soon)
+        self.clicker = Clicker(text, action, repeat, self.catch_up_soon)
+        return self.clicker.button
 
     def stop_clicking(self) -> None:
-        if (clicks := self.clicks) is None:
-            return
-        self.clicks, self.clicker.checked = None, False
-        interaction = slicer.app.applicationLogic().GetInteractionNode()
-        self.removeObserver(clicks, clicks.PointPositionDefinedEvent, self.catch_up_soon)
-        self.removeObserver(interaction, interaction.InteractionModeChangedEvent, self.catch_up_soon)
-        interaction.SwitchToViewTransformMode()
-        remove_node(clicks)
-
-    def _take_click(self) -> None:
-        """Clicks wait in their node while an earlier one is being fitted."""
-        if (clicks := self.clicks) is None:
-            return
-        interaction = slicer.app.applicationLogic().GetInteractionNode()
-        if self.clicked:  # Slicer has made the newest markup the one that is being placed
-            slicer.modules.markups.logic().SetActiveList(clicks)
-        self.clicked = bool(clicks.GetNumberOfDefinedControlPoints())
-        if self.clicked:
-            point = np.array(clicks.GetNthControlPointPositionWorld(0))
-            clicks.RemoveNthControlPoint(0)
-            self.attempt(lambda: self._on_click(point))
-        elif interaction.GetCurrentInteractionMode() != interaction.Place:
-            self.stop_clicking()
+        if self.clicker:
+            self.clicker.stop()

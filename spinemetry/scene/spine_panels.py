@@ -12,9 +12,10 @@ from spinemetry.reports import wording
 from spinemetry.reports.screening_page import URGENCIES
 from spinemetry.scene import drawing, spine_nodes
 from spinemetry.scene.panel import Panel
+from spinemetry.scene.result_table import ResultTable
 from spinemetry.scene.spine_record import SpineRecord
 from spinemetry.scene.volumes import Node
-from spinemetry.scene.widgets import row_of, selector, table_of, text_label
+from spinemetry.scene.widgets import row_of, selector, text_label
 
 HEADLINES = {
     "suspected_fracture": _("Suspected vertebral fracture"),
@@ -33,18 +34,12 @@ class _SpinePanel(Panel):
     input_label = _("CT:")
 
     def make_table(self, headings: list[str]) -> Any:
-        self.table = table_of(headings)
-        self.table.itemSelectionChanged.connect(lambda: self.on_row())
-        self.table.cellClicked.connect(lambda: self.on_row())
-        return self.table
-
-    def on_row(self) -> None:
-        if (key := self.chosen_key()) is not None:
-            drawing.jump_to(self.record.centre_of(key))
+        self.table = ResultTable(headings, lambda key: drawing.jump_to(self.record.centre_of(key)))
+        return self.table.widget
 
     def edit(self, correction: Any, *arguments: object) -> None:
         """Apply a correction to the chosen vertebra."""
-        self.record.commit(correction(self.record.outlined, self.required_key(), *arguments))
+        self.record.commit(correction(self.record.outlined, self.table.required(), *arguments))
 
 
 class LocalisationPanel(_SpinePanel):
@@ -88,13 +83,13 @@ class LocalisationPanel(_SpinePanel):
         draft, result = self.record.draft, self.record.measured
         if draft is None:
             self.announce("unknown", HEADLINES["not_assessed"], wording.sentence(result.reason))
-            self.fill_table({})
+            self.table.fill({})
             return
         vertebrae, rows = dict(zip(draft.screened_keys, result.vertebrae, strict=True)), {}
         for key, body in draft.bodies.items():
             remark = vertebrae[key].reason if key in vertebrae else UNGRADED
             rows[key] = [body.level, remark or (CORRECTED if key in draft.by_hand else "")]
-        self.fill_table(rows)
+        self.table.fill(rows)
         doubts = [
             result.spine.doubt and wording.sentence(result.spine.doubt),
             None if result.levels_certain else UNCERTAIN,
@@ -159,19 +154,19 @@ class ScreeningPanel(_SpinePanel):
         spine_nodes.show(self.record, with_plot=True)
 
     def confirm(self) -> None:
-        grades = dict(zip(self.keys, self.record.measured.vertebrae, strict=True))
-        self.edit(editing.with_opinion, grades[self.required_key()].grade or 0)
+        grades = dict(zip(self.table.keys, self.record.measured.vertebrae, strict=True))
+        self.edit(editing.with_opinion, grades[self.table.required()].grade or 0)
 
     def fill(self) -> None:
         record = self.record
         if not record.data["with_grades"]:
             self.announce("unknown", _("The vertebrae are outlined, and ready to be screened."))
-            self.fill_table({})
+            self.table.fill({})
             return
         result, measured = record.result, record.measured
         rows = map(spine_nodes.table_row, wording.labels(measured), measured.vertebrae, record.reader_grades)
         colours = [spine_nodes.GRADE_COLOURS[v.grade] if v.grade else None for v in result.vertebrae]
-        self.fill_table(
+        self.table.fill(
             dict(zip(record.draft.screened_keys if record.draft else (), rows, strict=True)), colours
         )
         self.announce(

@@ -1,6 +1,5 @@
 """Small widgets, set up as all the panels want them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import qt
@@ -32,16 +31,3 @@ def row_of(*widgets: Any) -> Any:
     for widget in widgets:
         layout.addWidget(widget)
     return row
-
-
-def table_of(headings: Sequence[str]) -> Any:
-    table = qt.QTableWidget(0, len(headings))
-    table.setHorizontalHeaderLabels(list(headings))
-    table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-    table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-    table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 6)
-    table.horizontalHeader().setStretchLastSection(True)
-    table.setMinimumHeight(12 * table.fontMetrics().height())
-    return table

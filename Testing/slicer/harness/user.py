@@ -63,13 +63,13 @@ class OpenPanel:
         settle()
 
     def choose_row(self, first_cell):
-        self.widget.table.selectRow(list(self.rows).index(first_cell))
+        self.widget.table.widget.selectRow(list(self.rows).index(first_cell))
         settle()
 
     @property
     def rows(self):
         """The other cells by the first, without its question mark."""
-        table = self.widget.table
+        table = self.widget.table.widget
         rows = ([table.item(r, c).text() for c in range(table.columnCount)] for r in range(table.rowCount))
         return {first.rstrip(" ?"): rest for first, *rest in rows}
 
