@@ -53,13 +53,18 @@ def rows_under(columns: Sequence[str], text: str, path: Path) -> list[Row] | Non
         except csv.Error as error:
             raise InputError(f"{path}: {error}") from error
         for start, line in enumerate(lines, start=1):
-            names = [re.sub(r"[ _]*\(?(px|pixels?)\)?$", "", cell.lower()) for cell in line]
+            names = [_name_of(cell) for cell in line]
             if set(columns) <= set(names):
                 if twice := [column for column in columns if names.count(column) > 1]:
                     raise InputError(f"{path}: {twice[0]} has more than one column")
                 numbered = enumerate(lines[start:], start + 1)
                 return [_row(names, cells, f"{path}, line {n}") for n, cells in numbered if any(cells)]
     return None
+
+
+def _name_of(heading: str) -> str:
+    """Such as upper_left_x for "Upper left X (px)"."""
+    return re.sub(r"[ -]+", "_", re.sub(r"[ _]*\(?(px|pixels?)\)?$", "", heading.lower()))
 
 
 def _row(names: list[str], cells: list[str], place: str) -> Row:

@@ -56,6 +56,13 @@ class Volume:
         """The distance from each frame to the next."""
         return np.diff(self.origins @ self._to_stack[:, 0])
 
+    @cached_property
+    def _frame_places(self) -> np.ndarray:
+        """Each frame's depth, first row and first column, with a further frame beyond either end."""
+        places = np.pad(self._to_stack.T @ self.origins.T, [(0, 0), (1, 1)], "edge")
+        places[0, [0, -1]] += self.frame_steps[[0, -1]] * [-1, 1]
+        return places
+
     @property
     def slice_step_mm(self) -> float:
         return float(np.median(self.frame_steps))
@@ -63,12 +70,11 @@ class Volume:
     def indices(self, points: np.ndarray) -> np.ndarray:
         """Fractional (frame, row, column) of points (..., 3), along the first axis."""
         depth, row, column = self._to_stack.T @ points.reshape(-1, 3).T
-        depths, first_rows, first_columns = self._to_stack.T @ self.origins.T
-        padded = np.r_[depths[0] - self.frame_steps[0], depths, depths[-1] + self.frame_steps[-1]]
-        frame = np.interp(depth, padded, np.arange(-1, len(depths) + 1))
-        row = row - np.interp(depth, depths, first_rows)
-        column = column - np.interp(depth, depths, first_columns)
-        return np.stack([frame, row, column]).reshape(3, *points.shape[:-1])
+        depths, first_rows, first_columns = self._frame_places
+        frame = np.interp(depth, depths, np.arange(-1, len(depths) - 1))
+        row -= np.interp(depth, depths, first_rows)
+        column -= np.interp(depth, depths, first_columns)
+        return np.array([frame, row, column]).reshape(3, *points.shape[:-1])
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
         """LPS of whole-numbered (frame, row, column) triples (n, 3)."""

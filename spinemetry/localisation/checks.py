@@ -69,11 +69,13 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
 def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     """Why this body can't be measured in this CT, if it can't."""
     outline, poor = body.outline, body.quality < LEAST_QUALITY
-    near_edge = not volume.contains(_grown(outline, slab, NEAR_EDGE_MM)).all()
-    on_edge = any(_along_edge(outline, side, slab, volume) for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
-    if on_edge or (poor and near_edge) or not _in_view(_grown(outline, slab, -EDGE_TOLERANCE_MM), volume):
+    rings = _grown(outline, slab, NEAR_EDGE_MM, ON_EDGE_MM, -EDGE_TOLERANCE_MM)
+    well_clear, clear, _ = volume.contains(rings)
+    # An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it.
+    on_edge = any(clear[side[3:8]].mean() < 0.5 for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
+    if on_edge or (poor and not well_clear.all()) or not _in_view(rings[2], volume):
         return CUT_OFF
-    if volume.step_at(slab.midplane.to_lps(outline)).max() > WIDEST_GAP_MM:
+    if volume.step_at(rings[2]).max() > WIDEST_GAP_MM:
         return "slices are missing"
     if (_values_inside(outline, slab, volume) > IMPLANT_HU).mean() > IMPLANT_SHARE:
         return "metal or cement in the body"
@@ -87,19 +89,16 @@ def _values_inside(outline: np.ndarray, slab: Slab, volume: Volume) -> np.ndarra
     return volume.sample(slab.midplane.to_lps(np.linspace(upper, lower, 13)[2:-2, :, None], across))
 
 
-def _grown(outline: np.ndarray, slab: Slab, margin_mm: float) -> np.ndarray:
-    """LPS of the outline, moved outward by the margin."""
-    return slab.midplane.to_lps(outline + unit(outline - body_centre(outline)) * margin_mm / PIXEL_MM)
+def _grown(outline: np.ndarray, slab: Slab, *margins_mm: float) -> np.ndarray:
+    """LPS of the outline, moved outward by each margin."""
+    outward = unit(outline - body_centre(outline)) / PIXEL_MM
+    return slab.midplane.to_lps(outline + np.multiply.outer(margins_mm, outward))
 
 
 def _in_view(outline_lps: np.ndarray, volume: Volume) -> bool:
     """Whether an outline lies in the scan and, as padding reads as air, within its reconstructed circle."""
-    return bool(volume.contains(outline_lps).all() and (volume.sample(outline_lps) < AIR_HU + 30).sum() < 3)
-
-
-def _along_edge(outline: np.ndarray, endplate: np.ndarray, slab: Slab, volume: Volume) -> bool:
-    """An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it."""
-    return bool(volume.contains(_grown(outline, slab, ON_EDGE_MM)[endplate[3:8]]).mean() < 0.5)
+    values = volume.sample(outline_lps, outside=np.nan)
+    return bool(np.isfinite(values).all() and (values < AIR_HU + 30).sum() < 3)
 
 
 def _gap_in(bodies: Sequence[Body]) -> str | None:
