@@ -57,6 +57,10 @@ def test_each_shape_is_found_at_any_level_and_nowhere_else(level, fracture):
     assert grades(a_spine(**{level: kept})) == {level: (2, shape)}
 
 
+def test_a_wedge_with_the_normal_hollow_is_still_a_wedge():
+    assert grades(a_spine(L2=(0.8, 0.72, 0.98)))["L2"] == (2, "wedge")
+
+
 def test_a_run_of_crushed_neighbours_is_found_whole():
     run = ("T11", "T12", "L1", "L2")
     assert grades(a_spine(**dict.fromkeys(run, 0.72))) == dict.fromkeys(run, (2, "crush"))

@@ -28,10 +28,12 @@ CELL_MM = 2.0
 FINE = 4
 """Outlines are traced on a grid this many times finer than the slab's."""
 LEAST_RADIUS_MM, LEAST_AREA_MM2 = 5.0, 30.0
+SCRAP = 0.6
+"""A collapse makes no body narrower, so a label this much narrower than its neighbours holds no body."""
 SACRUM_DEPTH_MM = 30.0
 DEEPEST_BODY_MM = 58.0
-END_ROWS = 3
-"""Masks often stop a slice short of the scan's end, so a side that runs this near to it is a cut."""
+END_ROWS = 4
+"""Masks often stop a slice or two short of the scan's end, so a side that runs this near to it is a cut."""
 CRACK_MM = 4.0
 """Fragments this close together are one body."""
 SUPINE_HINT = np.array([0.0, 0.5, 0.0])
@@ -112,7 +114,14 @@ def _seats(mask: Volume) -> list[_Seat]:
     if len(seats) < 2:
         return seats
     axes = unit(-np.gradient([seat.centre for seat in seats], axis=0))
-    return [_seat(s.label, clouds[s.label], axis, s.whole) for s, axis in zip(seats, axes, strict=True)]
+    seats = [_seat(s.label, clouds[s.label], axis, s.whole) for s, axis in zip(seats, axes, strict=True)]
+    radii = np.array([seat.radius for seat in seats])
+    beside = ndimage.minimum_filter(radii, footprint=[1, 0, 1], mode="mirror")
+    return [
+        seat
+        for seat, usual in zip(seats, beside, strict=True)
+        if seat.radius > SCRAP * usual or not seat.whole
+    ]
 
 
 def _seat(label: int, cloud: np.ndarray, axis: np.ndarray, whole: bool) -> _Seat:
