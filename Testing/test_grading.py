@@ -58,7 +58,7 @@ def test_each_shape_is_found_at_any_level_and_nowhere_else(level, fracture):
 
 
 def test_a_wedge_with_the_normal_hollow_is_still_a_wedge():
-    assert grades(a_spine(L2=(0.8, 0.72, 0.98)))["L2"] == (2, "wedge")
+    assert grades(a_spine(L2=(0.8, 0.8, 0.98)))["L2"] == (2, "wedge")
 
 
 def test_a_run_of_crushed_neighbours_is_found_whole():

@@ -152,16 +152,16 @@ def test_a_mask_that_stops_a_slice_short_of_the_scans_end_shows_no_fracture_ther
     assert (result.verdict, nearest(result, centre).reason) == ("no_fracture_found", CUT_OFF)
 
 
-def test_a_scrap_of_a_label_beside_the_spine_is_no_body(a_sound_phantom):
-    mask, last = (
-        a_sound_phantom.mask,
-        max(a_sound_phantom.centres_lps.values(), key=lambda centre: -centre[2]),
-    )
+def test_a_scrap_of_a_label_beside_the_spine_is_no_body():
+    phantom = synthetic_ct(["T11", "T12", "L1", "L2"], {})
+    mask, last = phantom.mask, phantom.centres_lps["L2"]
     places = mask.positions(np.argwhere(mask.voxels >= 0)).reshape(*mask.voxels.shape, 3)
     scrap = np.linalg.norm(places - last - [35, 20, -4], axis=-1) < 7
     littered = replace(mask, voxels=np.where(scrap, mask.voxels.max() + 1, mask.voxels))
     clean, result = (spinemetry.screen(segmentation=each) for each in (mask, littered))
-    assert (result.verdict, len(result.vertebrae)) == ("no_fracture_found", len(clean.vertebrae))
+    assert result.verdict == "no_fracture_found"
+    centres = [[vertebra.centre_lps for vertebra in each.vertebrae] for each in (clean, result)]
+    np.testing.assert_allclose(*centres, atol=1)
 
 
 def test_another_scans_mask_is_refused(a_phantom):
