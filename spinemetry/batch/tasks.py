@@ -14,6 +14,7 @@ from spinemetry.progress import Progress
 from spinemetry.reports.result_file import Document, result_document
 
 if TYPE_CHECKING:
+    from spinemetry.endplates.result import Measurement
     from spinemetry.fractures.result import Screening
     from spinemetry.imaging.dicom_volume import DicomVolume
     from spinemetry.imaging.volume import Volume
@@ -38,6 +39,10 @@ class ScreenTask:
     @property
     def one_case_only(self) -> Path | str | None:
         return self.segmentation or self.corners or ("An anchor" if self.anchor else None)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("method", "model", "slab_mm", "anchor", "corners")}
 
     def lone_case(self) -> Case | None:
         return Case(str(self.segmentation), str(self.segmentation)) if self.segmentation else None
@@ -91,10 +96,7 @@ class ScreenTask:
     def screen(self, case: Case, volume: "Volume | None", progress: Progress) -> "Screening":
         from spinemetry.screening import screen
 
-        names = ("method", "model", "slab_mm", "anchor", "corners")
-        return screen(
-            volume, self.segmentation, **{name: getattr(self, name) for name in names}, progress=progress
-        )
+        return screen(volume, self.segmentation, **self.options, progress=progress)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,10 @@ class CobbTask:
     def one_case_only(self) -> Path | None:
         return self.points
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("method", "end_vertebrae", "model")}
+
     def lone_case(self) -> None:
         return None
 
@@ -123,12 +129,10 @@ class CobbTask:
         return "cobb", self.method, model, self.end_vertebrae, _stamp(self.points)
 
     def run(self, case: Case, progress: Progress) -> Output:
-        from spinemetry.measuring import cobb
         from spinemetry.reports.cobb_page import cobb_page
 
-        options: dict[str, Any] = {name: getattr(self, name) for name in ("method", "end_vertebrae", "model")}
         with case.files() as [file], on_disk(file, case.source) as path, _naming(case):
-            measurement = cobb(path, self.points, **options, progress=progress)
+            measurement = self.measure(case, path, progress)
             pair = None
             if self.dicom and measurement.scan.study_uid:
                 from spinemetry.reports.cobb_key_picture import key_picture
@@ -138,6 +142,11 @@ class CobbTask:
         if self.dicom and not pair:
             measurement = _noted(measurement, _NO_DICOM)
         return result_document(measurement, case.source), _files(cobb_page(measurement, case.source), pair)
+
+    def measure(self, case: Case, path: Path, progress: Progress) -> "Measurement":
+        from spinemetry.measuring import cobb
+
+        return cobb(path, self.points, **self.options, progress=progress)
 
 
 def _files(report: str, dicom: tuple[bytes, bytes] | None) -> dict[str, str | bytes]:

@@ -15,9 +15,9 @@ from spinemetry.batch.cases import Case, Part, digest, stamp_of
 from spinemetry.batch.pool import Failure
 from spinemetry.batch.results import PREVIOUS
 from spinemetry.batch.tasks import CobbTask, Output, ScreenTask
+from spinemetry.endplates.result import Measurement
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
-from spinemetry.imaging.files import on_disk
 from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.points import read_points
 from spinemetry.imaging.radiograph import read_radiograph
@@ -52,50 +52,43 @@ class ThisProcess:
 
 
 @dataclass(frozen=True)
-class ScreenWithScene(ScreenTask):
+class _WithScene:
+    """Mixed into a task: each case starts with an empty scene, which is saved beside its result."""
+
     out: Path = Path()
 
     def settings(self) -> object:
-        return super().settings(), SCENE
+        return super().settings(), SCENE  # type: ignore[misc]
 
     def run(self, case: Case, progress: Progress) -> Output:
         slicer.mrmlScene.Clear(0)
-        document, files = super().run(case, progress)
+        document, files = super().run(case, progress)  # type: ignore[misc]
         return document, files | _saved_scene(self.out / case.name)
 
+
+@dataclass(frozen=True)
+class ScreenWithScene(_WithScene, ScreenTask):
     def screen(self, case: Case, volume: Volume | None, progress: Progress) -> Screening:
         ct = volume and add_volume(volume, "CT")
         if ct:
             dress_ct(ct)
         mask = self.segmentation and add_mask(read_mask(self.segmentation), "Segmentation")
-        options = {name: getattr(self, name) for name in ("method", "model", "slab_mm", "anchor", "corners")}
-        record = SpineRecord.run(
-            ct, mask, with_grades=True, info=volume.info if volume else None, progress=progress, **options
-        )
+        info = volume.info if volume else None
+        record = SpineRecord.run(ct, mask, with_grades=True, info=info, progress=progress, **self.options)
         _file_under(record, case, self.settings())
         return record.result
 
 
 @dataclass(frozen=True)
-class CobbWithScene(CobbTask):
-    out: Path = Path()
-
-    def settings(self) -> object:
-        return super().settings(), SCENE
-
-    def run(self, case: Case, progress: Progress) -> Output:
-        slicer.mrmlScene.Clear(0)
-        document, files = super().run(case, progress)
-        with case.files() as [file], on_disk(file, case.source) as path:
-            film, points = read_radiograph(path), self.points and read_points(self.points, path)
+class CobbWithScene(_WithScene, CobbTask):
+    def measure(self, case: Case, path: Path, progress: Progress) -> Measurement:
+        film, points = read_radiograph(path), self.points and read_points(self.points, path)
         pixels = film.pixels if film.pixels.itemsize <= 4 else film.pixels.astype(np.float32)
         node = slicer.util.addVolumeFromArray(pixels[None], np.diag([-1, -film.aspect, 1, 1]), "Radiograph")
         header = {name: getattr(film, name) for name in ("patient_side_on_right", "lateral", "info")}
-        options = {name: getattr(self, name) for name in ("method", "end_vertebrae", "model")}
-        _file_under(
-            FilmRecord.run(node, points, header=header, progress=progress, **options), case, self.settings()
-        )
-        return document, files | _saved_scene(self.out / case.name)
+        record = FilmRecord.run(node, points, header=header, progress=progress, **self.options)
+        _file_under(record, case, self.settings())
+        return record.result
 
 
 def _file_under(record: Record, case: Case, settings: object) -> None:
