@@ -1,6 +1,7 @@
 """Other scanners and other patients, simulated on 2D pictures in HU."""
 
 import numpy as np
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from spinemetry.imaging.volume import AIR_HU
@@ -47,6 +48,13 @@ def add_blob(
     scaled = (pixel_grid(hu.shape) - centre) @ np.array([[cosine, -sine], [sine, cosine]]) / radii
     blob = gain * np.clip((1 - np.hypot(scaled[..., 0], scaled[..., 1])) * radii.min(), 0, 1)
     return (hu + blob.reshape(blob.shape + (1,) * (hu.ndim - 2))).astype(np.float32)
+
+
+def fill_polygon(hu: np.ndarray, corners: np.ndarray, value: float) -> np.ndarray:
+    """Raise a polygon to at least this many HU, with soft edges."""
+    picture = Image.new("F", hu.shape[::-1])
+    ImageDraw.Draw(picture).polygon((corners + 0.5).ravel().tolist(), 1.0)
+    return hu + ndimage.gaussian_filter(np.asarray(picture), 0.8) * np.maximum(value - hu, 0)
 
 
 def field_of_view(shape: tuple[int, ...], random: np.random.Generator, least: float = 0.15) -> np.ndarray:

@@ -16,6 +16,7 @@ from spinemetry.localisation.outline import (
     evenly_spaced,
 )
 from spinemetry.training.ct.appearance import add_blob, thicken_slices, vary_scanner, vary_tissue
+from spinemetry.training.ct.clutter import with_clutter
 from spinemetry.training.ct.collapse import ALONG, SHAPES, Collapse
 from spinemetry.training.ct.views import SlabView
 
@@ -50,9 +51,10 @@ def varied(view: SlabView, random: np.random.Generator, fracture_rate: float = 0
             view = _with_schmorl_node(view, int(i), random)
     view = _bent(view, random)
     scanned = view.pixels > AIR_HU + 1
-    pixels = _with_clutter(vary_tissue(view.pixels, random), view.outlines, random)
-    if random.random() < 0.35:
-        pixels = thicken_slices(pixels, random.uniform(2, 5), random)
+    pixels = with_clutter(vary_tissue(view.pixels, random), view.outlines, random)
+    thickness = random.uniform(2, 5.5)
+    if random.random() < 0.6 and thickness > 1.5 * view.slice_mm:  # blur on blur would leave nothing to see
+        pixels = thicken_slices(pixels, np.sqrt(thickness**2 - view.slice_mm**2), random)
     return replace(view, pixels=vary_scanner(np.where(scanned, pixels, AIR_HU), random))
 
 
@@ -61,7 +63,7 @@ def _stretch_of(view: SlabView, random: np.random.Generator) -> SlabView:
     top = int(np.clip(random.uniform(-0.25, 1.25) * spare, 0, spare))
     outlines = view.outlines - [0, top]
     whole = (outlines[..., 1].min(axis=1) > 0) & (outlines[..., 1].max(axis=1) < ROWS - 1)
-    return SlabView(view.pixels[top : top + ROWS], outlines, view.levels, view.exact & whole)
+    return replace(view, pixels=view.pixels[top : top + ROWS], outlines=outlines, exact=view.exact & whole)
 
 
 def _fractured(view: SlabView, i: int, random: np.random.Generator) -> SlabView:
@@ -96,21 +98,3 @@ def _bent(view: SlabView, random: np.random.Generator) -> SlabView:
     outlines = view.outlines * [1, stretch]
     outlines[..., 0] += sway * np.sin(view.outlines[..., 1] / wavelength + phase)
     return replace(view, pixels=sample(view.pixels, sources, AIR_HU), outlines=outlines)
-
-
-def _with_clutter(pixels: np.ndarray, outlines: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    for outline in outlines:
-        kind, centre = random.random(), body_centre(outline) + random.normal(0, 4, 2)
-        axis = body_axis(outline[CORNERS])
-        tilt = np.arctan2(axis[1], axis[0])
-        if kind < 0.03:  # cement or metal
-            pixels = add_blob(pixels, centre, random.uniform(3, 12, 2), random.uniform(600, 2500), tilt)
-        elif kind < 0.08:  # sclerosis, or a lytic patch
-            pixels = add_blob(pixels, centre, random.uniform(3, 10, 2), random.uniform(-100, 450), tilt)
-        elif kind < 0.13:  # gas or calcium in the disc above
-            disc = outline[UPPER_ENDPLATE].mean(axis=0) + 0.08 * axis[::-1] * [1, -1]
-            pixels = add_blob(pixels, disc, random.uniform([4, 1], [12, 2]), random.uniform(-700, 400), tilt)
-        elif kind < 0.16:  # contrast or calcium in front, or contrast in the canal
-            place = body_centre(outline) + random.choice([-0.85, 0.8]) * axis
-            pixels = add_blob(pixels, place, random.uniform([2, 10], [6, 50]), random.uniform(100, 600), tilt)
-    return pixels

@@ -9,7 +9,7 @@ from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.pose import as_complex, as_points
 from spinemetry.localisation.annotations import Annotation
 from spinemetry.localisation.naming import naming_pictures
-from spinemetry.localisation.slab import Midplane, Slab, cut_slab, slab_layers
+from spinemetry.localisation.slab import PIXEL_MM, Midplane, Slab, cut_slab, slab_layers
 from spinemetry.localisation.track import UP, Track, midplane_along, unit
 from spinemetry.localisation.tracking import AXIAL_PIXEL_MM, axial_slices
 from spinemetry.training.ct.rendering import render_slab
@@ -27,6 +27,8 @@ class SlabView:
     levels: tuple[str, ...]
     exact: np.ndarray
     """Whether each outline lies on the cortex. The others only say where a body is."""
+    slice_mm: float = PIXEL_MM
+    """How coarse the scan is from head to foot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,11 @@ def slab_view(
     slab = _rendered(volume, midplane, random) if from_mask and random else cut_slab(volume, midplane)
     exact = np.array([flaw is None for flaw in annotation.flaws])
     exact &= ~np.isin(annotation.levels, ["C1", "C2", "S1"])
-    return SlabView(slab.pixels, midplane.to_slab(annotation.outlines_lps), annotation.levels, exact)
+    steps = np.array(
+        [np.median(np.diff(volume.origins, axis=0), axis=0), volume.row_step, volume.column_step]
+    )
+    outlines = midplane.to_slab(annotation.outlines_lps)
+    return SlabView(slab.pixels, outlines, annotation.levels, exact, float(np.abs(steps[:, 2]).max()))
 
 
 def _rendered(mask: Volume, midplane: Midplane, random: np.random.Generator) -> Slab:
