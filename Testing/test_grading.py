@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spinemetry.ct_model import load_model
+from spinemetry.editing import as_read
 from spinemetry.fractures.grading import genant_grade
 from spinemetry.fractures.paper_score import Whitening, height_ratios
 from spinemetry.localisation.checks import checked
@@ -74,6 +75,20 @@ def test_a_scan_in_which_every_body_is_crushed_is_not_cleared():
 def test_a_mild_loss_is_for_review():
     result = graded(a_spine(L1=(0.78, 0.95, 1)))
     assert (result.verdict, result.reason) == ("review", "L1: mild height loss")
+
+
+def test_several_bodies_just_short_of_a_mild_loss_are_for_review():
+    nearly = (1, 0.9, 1)
+    two, three = (
+        graded(a_spine(**dict.fromkeys(levels, nearly))) for levels in (["L1", "L3"], ["T6", "L1", "L3"])
+    )
+    assert two.verdict == "no_fracture_found"
+    assert (three.verdict, three.reason) == ("review", "T6, L1, L3: each close to mild height loss")
+    assert not any(vertebra.grade for vertebra in three.vertebrae)
+    assert (
+        as_read(three, [0 if v.level == "L1" else None for v in three.vertebrae]).verdict
+        == "no_fracture_found"
+    )
 
 
 def test_two_sound_bodies_clear_nothing_but_a_fracture_among_them_is_reported():

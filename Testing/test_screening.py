@@ -89,6 +89,17 @@ def test_a_body_cut_by_the_scans_edge_is_not_taken_for_a_fracture(a_sound_phanto
     assert (result.verdict, nearest(result, centre).reason) == ("no_fracture_found", CUT_OFF)
 
 
+@pytest.mark.parametrize(
+    ("phantom", "verdict"), [("a_phantom", "review"), ("a_sound_phantom", "no_fracture_found")]
+)
+def test_a_fracture_whose_corner_lies_outside_the_scan_is_not_cleared(request, phantom, verdict):
+    phantom = request.getfixturevalue(phantom)
+    ct, centre = phantom.ct, phantom.centres_lps["L1"]
+    lowest = nearest(spinemetry.screen(ct), centre).outline_lps[:, 2].min()
+    result = spinemetry.screen(frames(ct, ct.origins[:, 2] > lowest + 4))
+    assert (result.verdict, nearest(result, centre).reason) == (verdict, CUT_OFF)
+
+
 def test_a_body_over_missing_slices_is_not_assessed(a_sound_phantom):
     ct, centre = a_sound_phantom.ct, a_sound_phantom.centres_lps["L2"]
     result = spinemetry.screen(frames(ct, np.abs(ct.origins[:, 2] - centre[2]) > 6))

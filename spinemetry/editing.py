@@ -181,7 +181,10 @@ def as_read(screening: Screening, grades: list[int | None]) -> Screening:
         vertebrae.append(vertebra)
     if not notes:
         return screening
-    verdict, reason = verdict_on(vertebrae, screening.spine.doubt if screening.spine else None)
+    settled = [
+        v if g is None else replace(v, height_loss=None) for v, g in zip(vertebrae, grades, strict=True)
+    ]
+    verdict, reason = verdict_on(settled, screening.spine.doubt if screening.spine else None)
     scan = replace(screening.scan, notes=(*screening.scan.notes, *notes))
     return replace(screening, verdict=verdict, reason=reason, vertebrae=tuple(vertebrae), scan=scan)
 

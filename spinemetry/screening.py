@@ -10,7 +10,7 @@ import numpy as np
 from spinemetry.ct_model import CtModel, Method, load_model
 from spinemetry.fractures.grading import grade_spine
 from spinemetry.fractures.result import Screening
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import collapse_at_edge, verdict_on
 from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import ScanInfo, Volume
@@ -108,6 +108,8 @@ def locate(
 def screening_of(spine: Spine, volume: Volume | None, model: CtModel) -> Screening:
     """Grade the thoracic and lumbar bodies of a checked spine."""
     spine = replace(spine, bodies=tuple(body for body in spine.bodies if body.is_screened))
+    if volume is not None:
+        spine = replace(spine, doubt=spine.doubt or collapse_at_edge(spine, volume, model.networks.norms))
     vertebrae = grade_spine(spine, model.networks.norms, with_attenuation=volume is not None)
     verdict, reason = verdict_on(vertebrae, spine.doubt)
     result = Screening(verdict, reason, spine.levels_certain, vertebrae, models=model.versions, spine=spine)

@@ -1,11 +1,18 @@
 """The word on a whole scan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from spinemetry.fractures.grading import grade_spine
+from spinemetry.fractures.norms import Norms
 from spinemetry.fractures.result import Verdict, Vertebra
-from spinemetry.localisation.spine import CUT_OFF
+from spinemetry.imaging.volume import Volume
+from spinemetry.localisation.checks import LEAST_QUALITY, shows_both_endplates
+from spinemetry.localisation.spine import CUT_OFF, Spine
 
 LEAST_TO_CLEAR = 3
+NEARLY_MILD, SEVERAL = 0.17, 3
+"""Radiologists call over a quarter of such bodies fractured, so among several, one probably is."""
 
 
 def verdict_on(vertebrae: Sequence[Vertebra], doubt: str | None) -> tuple[Verdict, str | None]:
@@ -19,5 +26,27 @@ def verdict_on(vertebrae: Sequence[Vertebra], doubt: str | None) -> tuple[Verdic
         return "suspected_fracture", "; ".join(doubts) or None
     if len(grades) < LEAST_TO_CLEAR:
         doubts.append(f"fewer than {LEAST_TO_CLEAR} vertebrae could be assessed")
+    nearly = [str(v.level) for v in vertebrae if v.grade == 0 and (v.height_loss or 0) >= NEARLY_MILD]
+    if len(nearly) >= SEVERAL:
+        doubts.append(f"{', '.join(nearly)}: each close to mild height loss")
     doubts = [f"{v.level}: mild height loss" for v in vertebrae if v.grade == 1] + doubts
     return ("review", "; ".join(doubts)) if doubts else ("no_fracture_found", None)
+
+
+def collapse_at_edge(spine: Spine, volume: Volume, norms: Norms) -> str | None:
+    """A body that is cut off gets no grade. But if enough of it shows to look collapsed, that is a doubt."""
+    clipped = [
+        body
+        for body in spine.bodies
+        if body.flaw == CUT_OFF
+        and body.quality >= LEAST_QUALITY
+        and shows_both_endplates(body.outline, spine.slab, volume)
+    ]
+    if not clipped:
+        return None
+    as_whole = tuple(replace(body, flaw=None) if body in clipped else body for body in spine.bodies)
+    vertebrae = grade_spine(replace(spine, bodies=as_whole), norms, with_attenuation=False)
+    for body, vertebra in zip(spine.bodies, vertebrae, strict=True):
+        if body in clipped and vertebra.grade in (2, 3):
+            return f"{body.level} is cut off, but looks collapsed"
+    return None

@@ -69,17 +69,24 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
 def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     """Why this body can't be measured in this CT, if it can't."""
     outline, poor = body.outline, body.quality < LEAST_QUALITY
-    rings = _grown(outline, slab, NEAR_EDGE_MM, ON_EDGE_MM, -EDGE_TOLERANCE_MM)
-    well_clear, clear, _ = volume.contains(rings)
-    # An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it.
-    on_edge = any(clear[side[3:8]].mean() < 0.5 for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
-    if on_edge or (poor and not well_clear.all()) or not _in_view(rings[2], volume):
+    outer, inner = _grown(outline, slab, NEAR_EDGE_MM, -EDGE_TOLERANCE_MM)
+    if (
+        not shows_both_endplates(outline, slab, volume)
+        or (poor and not volume.contains(outer).all())
+        or not _in_view(inner, volume)
+    ):
         return CUT_OFF
-    if volume.step_at(rings[2]).max() > WIDEST_GAP_MM:
+    if volume.step_at(inner).max() > WIDEST_GAP_MM:
         return "slices are missing"
     if (_values_inside(outline, slab, volume) > IMPLANT_HU).mean() > IMPLANT_SHARE:
         return "metal or cement in the body"
     return body.flaw or (POOR_FIT if poor else None)
+
+
+def shows_both_endplates(outline: np.ndarray, slab: Slab, volume: Volume) -> bool:
+    """An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it."""
+    [clear] = volume.contains(_grown(outline, slab, ON_EDGE_MM))
+    return all(clear[side[3:8]].mean() > 0.5 for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
 
 
 def _values_inside(outline: np.ndarray, slab: Slab, volume: Volume) -> np.ndarray:
