@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spinemetry.endplates import checking
+from spinemetry.endplates import channels, checking
 from spinemetry.endplates.line_model import REGION, STRIP, Fit, LearnedFit, Line, ThesisFit, line_image
-from spinemetry.endplates.maps import along, below
+from spinemetry.endplates.maps import Maps, View, along, below, with_mean_tilts
 from spinemetry.endplates.model import read_film_model
 from spinemetry.endplates.quality import thesis_features
 from spinemetry.endplates.search import find_spine
@@ -127,6 +127,21 @@ def test_points_on_an_unrecognised_picture_get_lines_to_review():
     result = cobb(bar(-6, (200, 100)) + bar(5, (200, 300)), [(202, 101), (199, 299)])
     assert result.verdict == "review" and not any(line.accepted for line in result.endplates)
     assert result.curves[0].cobb_deg == pytest.approx(11, abs=1)
+
+
+def test_tilts_read_at_other_scales_are_averaged_at_the_same_place_on_the_film():
+    def reading(zoom, excess):
+        """Every channel holds x + 2y of the film, and `excess` more."""
+        maps = Maps(View(zoom, False), np.empty(0), np.empty(0), np.array([30, 50]), np.full(2, zoom))
+        cells = np.moveaxis(np.indices((round(40 * zoom),) * 2)[::-1], 0, -1)
+        field = maps.to_film(channels.STRIDE * cells) @ [1, 2] + excess
+        return replace(maps, values=np.stack([field] * channels.OUTPUTS))
+
+    first = reading(1.0, 0)
+    change = (with_mean_tilts(first, [reading(0.8, 3), reading(1.2, 6)]).values - first.values)[:, 1:-1, 1:-1]
+    for side in (channels.UPPER, channels.LOWER):
+        assert change[side][channels.TILT] == pytest.approx(3)
+        assert not change[side][channels.OFFSET].any()
 
 
 def test_the_thesis_registration_turns_the_model_onto_a_line():

@@ -97,7 +97,7 @@ class ThesisFit:
 class LearnedFit:
     """The same overlap on the learned membership, held near the tilt that network and neighbours suggest."""
 
-    neighbours: float = 0.2
+    neighbours: float = 0.1
     """The neighbours' share in the prior tilt."""
     stiffness: float = 0.01
     """The overlap that a turn of one degree from the prior has to gain. It grows with the turn's square."""

@@ -1,7 +1,7 @@
 """The network's answer for part of a film, at one scale and polarity."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -122,6 +122,16 @@ def read_maps(
         outputs += [_mirrored(network(contrast[:, :, ::-1])[0]) for network in networks]
     values = np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1)) if outputs else np.empty(0)
     return Maps(view, image, values, box[0], size / extent)
+
+
+def with_mean_tilts(maps: Maps, others: Sequence[Maps]) -> Maps:
+    """Average the tilts and their expected errors, which no scale changes, with readings at other scales."""
+    _, rows, columns = maps.values.shape
+    cells = maps.to_film(c.STRIDE * np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1))
+    values = maps.values.copy()
+    for channel in (side.start + offset for side in SIDE_CHANNELS for offset in (c.TILT, c.LOG_ERROR)):
+        values[channel] = np.mean([m.at(channel, m.from_film(cells)) for m in (maps, *others)], axis=0)
+    return replace(maps, values=values)
 
 
 def _mirrored(outputs: np.ndarray) -> np.ndarray:

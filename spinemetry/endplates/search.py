@@ -7,7 +7,7 @@ import numpy as np
 
 from spinemetry.endplates import channels as c
 from spinemetry.endplates.chain import VERTEBRAE, Chain, find_chain
-from spinemetry.endplates.maps import Maps, View, read_maps
+from spinemetry.endplates.maps import Maps, View, read_maps, with_mean_tilts
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
 from spinemetry.progress import Progress, silent
@@ -22,6 +22,8 @@ CLEAR_SPINE = 0.62
 """The mean strength of a chain's centres."""
 CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
+OTHER_SCALES = (0.88, 1.14)
+"""Tilts are also read at these, each by every second network."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +69,13 @@ def find_spine(
             best = wider
     view, box = _closer(film, best, points, MARGIN)
     best = _read(film, view, networks, box, mirror=True)
-    least = LEAST_EVIDENCE if points is None else LEAST_EVIDENCE_WITH_POINTS
-    return best if best.chain.evidence >= least else None
+    if best.chain.evidence < (LEAST_EVIDENCE if points is None else LEAST_EVIDENCE_WITH_POINTS):
+        return None
+    others = [
+        read_maps(film, View(view.zoom * scale, view.inverted), half, box, mirror=True)
+        for scale, half in zip(OTHER_SCALES, (networks[::2], networks[::-2]), strict=True)
+    ]
+    return FoundSpine(with_mean_tilts(best.maps, others), best.chain)
 
 
 def _read(

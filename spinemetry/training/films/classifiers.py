@@ -17,7 +17,7 @@ from spinemetry.errors import InputError
 
 GOOD_DEG = 3.0
 """A line is good when its tilt is within this of the label's."""
-TUNING_LINES, FITTING_LINES = 1000, 5000
+TUNING_LINES, FITTING_LINES = 1000, 15_000
 """Lines are drawn at random down to these numbers, as an SVC's cost grows with their square."""
 
 FAMILIES: Mapping[str, tuple[Any, dict[str, tuple[int, int]]]] = {
