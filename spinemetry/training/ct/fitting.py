@@ -18,7 +18,7 @@ from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.version import VERSION
 
-STEPS = {"tracker": 6400, "detector": 4800, "outliner": 14400, "namer": 5000}
+STEPS = {"tracker": 6400, "detector": 4800, "outliner": 14400, "namer": 8000}
 SHAPE_SLABS = 400
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch.nn import functional
 
 from spinemetry.imaging.levels import rank
@@ -45,8 +46,11 @@ def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> t
         if i == body or (0 <= i < len(view.levels) and random.random() < 0.75):  # or else the scan ends here
             image[..., channel] = resample(view.pictures[i], pose, shape, AIR_HU)
     scanned = image > AIR_HU
-    if random.random() < 0.4:
-        scanned &= field_of_view(shape, random, least=0.25)[..., None]
+    if random.random() < 0.5:  # what lies outside the scan reads as air, and mustn't pass for lung
+        kept = field_of_view(shape, random, least=0.12)
+        scanned &= ndimage.rotate(kept, random.normal(0, 20), reshape=False, order=0, mode="nearest")[
+            ..., None
+        ]
     image = vary_tissue(image, random)
     for _ in range(random.choice([0, 0, 1, 2])):  # contrast, implants and calcium
         centre, gain = random.uniform(0, shape[::-1]), np.exp(random.uniform(np.log(100), np.log(1500)))
