@@ -47,7 +47,7 @@ def some_views():
 
 @pytest.fixture(scope="module")
 def a_model(some_views):
-    return fit_forests(*some_views, effort=0.08)
+    return fit_forests(*some_views, effort=0.15)
 
 
 @pytest.fixture(scope="module")
