@@ -74,7 +74,7 @@ def cell(command: list[str | Path] | None, runs: int) -> str:
         with tempfile.TemporaryDirectory() as folder:
             results.append(timed(command, folder))
     seconds, peak = (median(column) for column in zip(*results, strict=True))
-    return f"{seconds:.2f} s, {peak:,.0f} MB" if seconds >= 0.05 else f"{1000 * seconds:.0f} ms"
+    return f"{seconds:.2f} s, {peak:,.0f} MB" if seconds >= 0.05 else f"{1000 * seconds:.2g} ms"
 
 
 def commands_for(feature: Feature, paths: list[Path]) -> list[list[str | Path] | None]:
