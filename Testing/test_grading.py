@@ -74,7 +74,10 @@ def test_a_scan_in_which_every_body_is_crushed_is_not_cleared():
 
 def test_a_mild_loss_is_for_review():
     result = graded(a_spine(L1=(0.78, 0.95, 1)))
-    assert (result.verdict, result.reason) == ("review", "L1: mild height loss")
+    assert (result.verdict, result.reason) == (
+        "review",
+        "mild height loss may be a fracture or another deformity",
+    )
 
 
 def test_several_bodies_just_short_of_a_mild_loss_are_for_review():

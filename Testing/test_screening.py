@@ -159,8 +159,9 @@ def test_a_mask_that_stops_a_slice_short_of_the_scans_end_shows_no_fracture_ther
     mask, centre = a_sound_phantom.mask, a_sound_phantom.centres_lps["L3"]
     cut = frames(mask, mask.origins[:, 2] > centre[2] - 4)
     cut.voxels[cut.origins[:, 2].argmin()] = 0
-    result = spinemetry.screen(segmentation=cut)
-    assert (result.verdict, nearest(result, centre).reason) == ("no_fracture_found", CUT_OFF)
+    for ct in (None, a_sound_phantom.ct):
+        result = spinemetry.screen(ct, cut)
+        assert (result.verdict, nearest(result, centre).reason) == ("no_fracture_found", CUT_OFF)
 
 
 def test_a_scrap_of_a_label_beside_the_spine_is_no_body():

@@ -108,8 +108,7 @@ def locate(
 def screening_of(spine: Spine, volume: Volume | None, model: CtModel) -> Screening:
     """Grade the thoracic and lumbar bodies of a checked spine."""
     spine = replace(spine, bodies=tuple(body for body in spine.bodies if body.is_screened))
-    if volume is not None:
-        spine = replace(spine, doubt=spine.doubt or collapse_at_edge(spine, volume, model.networks.norms))
+    spine = replace(spine, doubt=spine.doubt or collapse_at_edge(spine, model.networks.norms))
     vertebrae = grade_spine(spine, model.networks.norms, with_attenuation=volume is not None)
     verdict, reason = verdict_on(vertebrae, spine.doubt)
     result = Screening(verdict, reason, spine.levels_certain, vertebrae, models=model.versions, spine=spine)

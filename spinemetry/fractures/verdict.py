@@ -6,8 +6,6 @@ from dataclasses import replace
 from spinemetry.fractures.grading import grade_spine
 from spinemetry.fractures.norms import Norms
 from spinemetry.fractures.result import Verdict, Vertebra
-from spinemetry.imaging.volume import Volume
-from spinemetry.localisation.checks import LEAST_QUALITY, shows_both_endplates
 from spinemetry.localisation.spine import CUT_OFF, Spine
 
 LEAST_TO_CLEAR = 3
@@ -29,24 +27,18 @@ def verdict_on(vertebrae: Sequence[Vertebra], doubt: str | None) -> tuple[Verdic
     nearly = [str(v.level) for v in vertebrae if v.grade == 0 and (v.height_loss or 0) >= NEARLY_MILD]
     if len(nearly) >= SEVERAL:
         doubts.append(f"{', '.join(nearly)}: each close to mild height loss")
-    doubts = [f"{v.level}: mild height loss" for v in vertebrae if v.grade == 1] + doubts
+    if 1 in grades:
+        doubts.insert(0, "mild height loss may be a fracture or another deformity")
     return ("review", "; ".join(doubts)) if doubts else ("no_fracture_found", None)
 
 
-def collapse_at_edge(spine: Spine, volume: Volume, norms: Norms) -> str | None:
+def collapse_at_edge(spine: Spine, norms: Norms) -> str | None:
     """A body that is cut off gets no grade. But if enough of it shows to look collapsed, that is a doubt."""
-    clipped = [
-        body
-        for body in spine.bodies
-        if body.flaw == CUT_OFF
-        and body.quality >= LEAST_QUALITY
-        and shows_both_endplates(body.outline, spine.slab, volume)
-    ]
-    if not clipped:
+    if not any(body.only_clipped for body in spine.bodies):
         return None
-    as_whole = tuple(replace(body, flaw=None) if body in clipped else body for body in spine.bodies)
+    as_whole = tuple(replace(body, flaw=None) if body.only_clipped else body for body in spine.bodies)
     vertebrae = grade_spine(replace(spine, bodies=as_whole), norms, with_attenuation=False)
     for body, vertebra in zip(spine.bodies, vertebrae, strict=True):
-        if body in clipped and vertebra.grade in (2, 3):
+        if body.only_clipped and vertebra.grade in (2, 3):
             return f"{body.level} is cut off, but looks collapsed"
     return None

@@ -58,7 +58,7 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
     """The spine with its flaws and doubts. A mask isn't `complete`: it may end where its maker stopped."""
     bodies = spine.bodies
     if volume is not None:
-        bodies = tuple(replace(body, flaw=_flaw_of(body, spine.slab, volume)) for body in bodies)
+        bodies = tuple(_checked_body(body, spine.slab, volume) for body in bodies)
     gap = _gap_in(bodies)
     doubt = spine.doubt or gap
     if complete and volume is not None:
@@ -66,12 +66,18 @@ def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine
     return replace(spine, bodies=bodies, doubt=doubt, levels_certain=spine.levels_certain and not gap)
 
 
+def _checked_body(body: Body, slab: Slab, volume: Volume) -> Body:
+    flaw, sound = _flaw_of(body, slab, volume), not body.flaw and body.quality >= LEAST_QUALITY
+    only_clipped = flaw == CUT_OFF and sound and _shows_both_endplates(body.outline, slab, volume)
+    return replace(body, flaw=flaw, only_clipped=only_clipped)
+
+
 def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     """Why this body can't be measured in this CT, if it can't."""
     outline, poor = body.outline, body.quality < LEAST_QUALITY
     outer, inner = _grown(outline, slab, NEAR_EDGE_MM, -EDGE_TOLERANCE_MM)
     if (
-        not shows_both_endplates(outline, slab, volume)
+        not _shows_both_endplates(outline, slab, volume)
         or (poor and not volume.contains(outer).all())
         or not _in_view(inner, volume)
     ):
@@ -83,7 +89,7 @@ def _flaw_of(body: Body, slab: Slab, volume: Volume) -> str | None:
     return body.flaw or (POOR_FIT if poor else None)
 
 
-def shows_both_endplates(outline: np.ndarray, slab: Slab, volume: Volume) -> bool:
+def _shows_both_endplates(outline: np.ndarray, slab: Slab, volume: Volume) -> bool:
     """An endplate whose whole middle lies on the scan's edge is that edge: the true one is beyond it."""
     [clear] = volume.contains(_grown(outline, slab, ON_EDGE_MM))
     return all(clear[side[3:8]].mean() > 0.5 for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))

@@ -18,6 +18,8 @@ class Body:
     """From 0 to 1: how well the image supports the outline."""
     flaw: str | None = None
     """Why the outline can't be measured, if it can't."""
+    only_clipped: bool = False
+    """It is cut off, but fits well and shows both its endplates."""
 
     @property
     def is_screened(self) -> bool:

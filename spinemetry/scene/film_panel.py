@@ -186,10 +186,10 @@ class FilmPanel(Panel):
         rows = {}
         for key, line in sorted(lines.items(), key=lambda item: (item[1].vertebra, item[1].side == "lower")):
             wedge = wedges.get((line.vertebra, line.side))
-            angle = f"{wedge.wedge_deg:+.1f}° {film_nodes.WEDGE_KINDS[wedge.kind]}" if wedge else ""
+            angle = f"{wedge.wedge_deg:+z.1f}° {film_nodes.WEDGE_KINDS[wedge.kind]}" if wedge else ""
             rows[key] = [
                 film_nodes.line_name(line),
-                f"{line.tilt_deg:+.1f}°",
+                f"{line.tilt_deg:+z.1f}°",
                 angle,
                 line.reason or film_nodes.STATES[True],
             ]
