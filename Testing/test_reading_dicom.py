@@ -3,6 +3,7 @@
 import copy
 import shutil
 import subprocess
+import time
 import tracemalloc
 import zipfile
 
@@ -362,6 +363,7 @@ def test_2000_slices_take_one_copy_of_memory_report_progress_and_can_be_cancelle
 
     def trace(task, fraction):
         if task == "Reading slices":
+            time.sleep(0 if fractions else 0.5)  # lets the threads run ahead, as a busy window does
             fractions.append(fraction)
         elif fraction > 0.999:
             tracemalloc.start()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -61,9 +61,9 @@ def _read_voxels(
         places[frames[place].file].append(place)
 
     def started(own: list[int]) -> Iterator[bool]:
-        """Most files hold one frame, so a thread that reads the first has done all the work."""
+        """Most files hold one frame. Asking for two finishes those in the thread, and frees their bytes."""
         steps = read_pixels([frames[place] for place in own], [voxels[place] for place in own])
-        return chain([next(steps)], steps)
+        return chain(list(islice(steps, 2)), steps)
 
     read: list[int] = []
     undecodable = []
