@@ -15,6 +15,7 @@ from spinemetry.endplates.search import find_spine
 from spinemetry.endplates.starts import starts_for
 from spinemetry.imaging.phantom_film import synthetic_film
 from spinemetry.imaging.radiograph import Radiograph
+from spinemetry.landmarks.pose import pixel_grid
 from spinemetry.measuring import cobb, model_file
 from spinemetry.training.films.data import read_films, rough_clicks
 
@@ -133,7 +134,7 @@ def test_tilts_read_at_other_scales_are_averaged_at_the_same_place_on_the_film()
     def reading(zoom, excess):
         """Every channel holds x + 2y of the film, and `excess` more."""
         maps = Maps(View(zoom, False), np.empty(0), np.empty(0), np.array([30, 50]), np.full(2, zoom))
-        cells = np.moveaxis(np.indices((round(40 * zoom),) * 2)[::-1], 0, -1)
+        cells = pixel_grid((round(40 * zoom),) * 2)
         field = maps.to_film(channels.STRIDE * cells) @ [1, 2] + excess
         return replace(maps, values=np.stack([field] * channels.OUTPUTS))
 

@@ -11,6 +11,7 @@ from scipy.special import expit
 from spinemetry.endplates import channels as c
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
+from spinemetry.landmarks.pose import pixel_grid
 
 SIDE_CHANNELS = (c.UPPER, c.LOWER)
 
@@ -126,8 +127,7 @@ def read_maps(
 
 def with_mean_tilts(maps: Maps, others: Sequence[Maps]) -> Maps:
     """Average the tilts and their expected errors, which no scale changes, with readings at other scales."""
-    _, rows, columns = maps.values.shape
-    cells = maps.to_film(c.STRIDE * np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1))
+    cells = maps.to_film(c.STRIDE * pixel_grid(maps.values.shape[1:]))
     values = maps.values.copy()
     for channel in (side.start + offset for side in SIDE_CHANNELS for offset in (c.TILT, c.LOG_ERROR)):
         values[channel] = np.mean([m.at(channel, m.from_film(cells)) for m in (maps, *others)], axis=0)

@@ -48,9 +48,8 @@ def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> t
     scanned = image > AIR_HU
     if random.random() < 0.5:  # what lies outside the scan reads as air, and mustn't pass for lung
         kept = field_of_view(shape, random, least=0.12)
-        scanned &= ndimage.rotate(kept, random.normal(0, 20), reshape=False, order=0, mode="nearest")[
-            ..., None
-        ]
+        slanted = ndimage.rotate(kept, random.normal(0, 20), reshape=False, order=0, mode="nearest")
+        scanned &= slanted[..., None]
     image = vary_tissue(image, random)
     for _ in range(random.choice([0, 0, 1, 2])):  # contrast, implants and calcium
         centre, gain = random.uniform(0, shape[::-1]), np.exp(random.uniform(np.log(100), np.log(1500)))

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from spinemetry.endplates import channels as c
+from spinemetry.landmarks.pose import pixel_grid
 from spinemetry.training.films import scenes
 from spinemetry.training.films.data import LabelledFilm
 
@@ -106,7 +107,7 @@ def _crops(
 
 def target_maps(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The network's channels for a film with these endplates, with probabilities in place of logits."""
-    grid = np.moveaxis(np.indices(np.array(shape) // c.STRIDE)[::-1], 0, -1) * c.STRIDE
+    grid = pixel_grid(tuple(side // c.STRIDE for side in shape)) * c.STRIDE
     centres = ends.mean(axis=(1, 2))
     near = np.abs(grid[..., 0] - np.interp(grid[..., 1], centres[:, 1], centres[:, 0])) < 1.6 * c.PITCH
     points = grid[near]
