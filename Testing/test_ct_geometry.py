@@ -10,10 +10,10 @@ from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.constrained_fit import fit_to_votes
 from spinemetry.landmarks.pose import Pose, pixel_grid
 from spinemetry.landmarks.shape_model import ShapeModel
+from spinemetry.localisation.centreline import Centreline, midplane_along
 from spinemetry.localisation.from_mask import outline_of
 from spinemetry.localisation.outline import CORNERS, UPPER_ENDPLATE, evenly_spaced
 from spinemetry.localisation.slab import cut_slab
-from spinemetry.localisation.track import Track, midplane_along
 from spinemetry.training.ct.collapse import SHAPES, Collapse
 from spinemetry.training.ct.trials import distances_to_outline
 
@@ -34,7 +34,7 @@ def a_scoliotic_track(sway=20.0, facing=0.0):
     z = np.linspace(220, 20, 21)
     twist = facing + sway / 100 * np.sin(z / 50)
     centres = np.stack([120 + sway * np.sin(z / 50), 120 + 15 * np.cos(z / 70), z], axis=-1)
-    return Track(centres, np.stack([np.sin(twist), np.cos(twist), 0 * z], axis=-1))
+    return Centreline(centres, np.stack([np.sin(twist), np.cos(twist), 0 * z], axis=-1))
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from spinemetry.ct_model import load_model
 from spinemetry.ct_stages import screening_of
 from spinemetry.fractures.grading import fracture_shape, genant_grade
 from spinemetry.fractures.paper_score import Whitening, height_ratios
-from spinemetry.localisation.checks import checked
+from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.spine import CUT_OFF
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
@@ -21,7 +21,7 @@ def a_spine(*arguments, **kept):
 
 
 def graded(spine):
-    return screening_of(checked(spine, None), None, load_model())
+    return screening_of(with_flaws(spine, None), None, load_model())
 
 
 def grades(spine):

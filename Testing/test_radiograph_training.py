@@ -23,8 +23,8 @@ from spinemetry.training.films.classifiers import feature_range, fit_classifier,
 from spinemetry.training.films.data import CORNERS, LATERAL_CORNERS, read_films, read_laterals
 from spinemetry.training.films.examples import Examples, Subject, target_maps
 from spinemetry.training.films.fitting import corrected_lines, fitted_networks
-from spinemetry.training.films.material import Material
 from spinemetry.training.films.patches import Patches
+from spinemetry.training.films.training_set import TrainingSet
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +103,7 @@ def test_a_naming_patch_is_centred_on_the_vertebra_whose_level_it_gives(ends):
 def test_adapting_a_model_keeps_the_networks_that_the_data_cannot_teach(folder):
     pytest.importorskip("torch")
     shipped = read_film_model(model_file()).without_fold(1)
-    adapted = fitted_networks(Material.read(folder, [0]), 1, shipped, steps=3)
+    adapted = fitted_networks(TrainingSet.read(folder, [0]), 1, shipped, steps=3)
     assert (adapted.lateral_networks, adapted.naming_networks) == (
         shipped.lateral_networks,
         shipped.naming_networks,

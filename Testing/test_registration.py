@@ -17,7 +17,7 @@ from spinemetry.registration.measures import (
     edgeness,
     fuzzy_jaccard,
 )
-from spinemetry.registration.optimiser import Descent, differences_of
+from spinemetry.registration.optimiser import GradientDescent, differences_of
 from spinemetry.registration.transforms import shifting
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -69,7 +69,9 @@ def test_squared_error_does_not_wrap_round_in_bytes():
 
 
 def test_the_descent_finds_the_bottom_of_a_bowl():
-    bottom = Descent().minimise(differences_of(lambda p: (p[0] - 7) ** 2 + 3 * (p[1] + 2) ** 2), np.zeros(2))
+    bottom = GradientDescent().minimise(
+        differences_of(lambda p: (p[0] - 7) ** 2 + 3 * (p[1] + 2) ** 2), np.zeros(2)
+    )
     assert bottom == pytest.approx([7, -2], abs=0.05)
 
 

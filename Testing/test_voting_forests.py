@@ -12,9 +12,9 @@ from spinemetry.landmarks.local_model import Frame, LocalModel, likeliest_shape
 from spinemetry.landmarks.pose import Pose, pixel_grid
 from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.landmarks.voting import Search, Votes, find_modes, modes_of
-from spinemetry.training.forest_fitting import Examples, Growth, grow_forest
+from spinemetry.training.forest_fitting import Examples, ForestSettings, grow_forest
 
-GROWTH = Growth(trees=6, samples=3000, reach=7, displacement=4)
+SETTINGS = ForestSettings(trees=6, samples=3000, reach=7, displacement=4)
 quickly = settings(max_examples=20, derandomize=True, deadline=None)
 
 
@@ -46,17 +46,17 @@ def a_corner_forest():
     for is_corner in present:
         box = a_box(random)
         at = box[:2] if is_corner else random.permutation([random.uniform(5, 75), random.uniform(36, 70)])
-        point = GROWTH.margin + random.uniform(-0.5, 0.5, 2)
+        point = SETTINGS.margin + random.uniform(-0.5, 0.5, 2)
         turn = 1
         if not is_corner and random.random() < 0.5:
             at, turn = box[:2], np.exp(1j * random.choice([-1, 1]) * random.uniform(0.35, 0.9))
         frame = Pose(turn, complex(*at) - turn * complex(*point))
         boxes.append(
-            haar.frame_boxes(box_picture((80, 80), [box], random), frame, (2 * GROWTH.margin + 1,) * 2)
+            haar.frame_boxes(box_picture((80, 80), [box], random), frame, (2 * SETTINGS.margin + 1,) * 2)
         )
         points.append([point])
     return grow_forest(
-        Examples(np.array(boxes), np.arange(300), np.array(points), present), GROWTH, random, float
+        Examples(np.array(boxes), np.arange(300), np.array(points), present), SETTINGS, random, float
     )
 
 
@@ -65,13 +65,13 @@ def a_box_model():
     random = np.random.default_rng(1)
     boxes = [a_box(random) for _ in range(60)]
     shapes = ShapeModel.learn(np.array([corners_of(*box) for box in boxes]))
-    frame, frames, points = Frame.around(shapes, 24, GROWTH.margin), [], []
+    frame, frames, points = Frame.around(shapes, 24, SETTINGS.margin), [], []
     for box in boxes:
         pose = frame.pose(corners_of(*box) + random.normal(0, 1.5, (4, 2)))
         frames.append(haar.frame_boxes(box_picture((80, 80), [box], random), pose, frame.shape))
         points.append(pose.inverse()(corners_of(*box)))
     examples = Examples(np.array(frames), np.arange(60), np.array(points), np.ones(60, bool))
-    return LocalModel(shapes, grow_forest(examples, GROWTH, random, float), 24, GROWTH.displacement)
+    return LocalModel(shapes, grow_forest(examples, SETTINGS, random, float), 24, SETTINGS.displacement)
 
 
 @quickly

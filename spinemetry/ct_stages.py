@@ -16,6 +16,7 @@ from spinemetry.fractures.verdict import verdict_on
 from spinemetry.imaging.markups import markup_points
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.arches import with_collapsed_bodies
+from spinemetry.localisation.centreline import midplane_along
 from spinemetry.localisation.checks import unfit_for_screening
 from spinemetry.localisation.from_mask import spine_of_mask
 from spinemetry.localisation.layout import FRONT_TO_BACK, HEAD_TO_FOOT, evidence_on_slab, is_reversed
@@ -25,8 +26,7 @@ from spinemetry.localisation.paper import locate_with_forests
 from spinemetry.localisation.sagittal import midplane_of_slice
 from spinemetry.localisation.slab import HALF_THICKNESS_MM, Slab, cut_slab, head_to_foot_mm
 from spinemetry.localisation.spine import Body, Spine
-from spinemetry.localisation.track import midplane_along
-from spinemetry.localisation.tracking import find_track
+from spinemetry.localisation.tracking import track_spine
 from spinemetry.localisation.with_networks import find_bodies
 from spinemetry.progress import Progress, silent
 
@@ -34,7 +34,7 @@ NO_SPINE = "no spine was found"
 UPSIDE_DOWN = "the spinous processes point toward the head, so the header seems to have head and feet swapped"
 
 
-def find_spine(
+def spine_in(
     volume: Volume | None,
     mask: Volume | None,
     model: CtModel,
@@ -68,9 +68,9 @@ def locate(
         spine = _in_slice(volume, nets, slab_mm)
     elif model.forests:
         spine = locate_with_forests(volume, model.forests, slab_mm, corners_lps, progress)
-    elif track := find_track(volume, nets.tracker):
+    elif centreline := track_spine(volume, nets.tracker):
         progress("Outlining the vertebrae", 0.4)
-        spine = _on_slab(cut_slab(volume, midplane_along(track, volume), slab_mm), nets)
+        spine = _on_slab(cut_slab(volume, midplane_along(centreline, volume), slab_mm), nets)
     progress("Naming the levels", 0.9)
     if spine is None or not spine.bodies:
         return None

@@ -13,13 +13,13 @@ from spinemetry.ct_stages import screening_of, with_levels
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.volume import Volume
-from spinemetry.localisation.checks import LEAST_QUALITY, POOR_FIT, checked
+from spinemetry.localisation.centreline import Centreline, midplane_along, unit
+from spinemetry.localisation.checks import LEAST_QUALITY, POOR_FIT, with_flaws
 from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.outline import CORNERS, body_centre
-from spinemetry.localisation.outlining import outlined_bodies
+from spinemetry.localisation.point_votes import outlined_bodies
 from spinemetry.localisation.slab import PIXEL_MM, Slab, cut_slab
 from spinemetry.localisation.spine import Body, Spine
-from spinemetry.localisation.track import Track, midplane_along, unit
 from spinemetry.localisation.with_networks import find_bodies
 
 USUAL_CORNERS = np.array([[-15, -11], [15, -11], [15, 11], [-15, 11]]) / PIXEL_MM
@@ -33,7 +33,7 @@ def fitted(slab: Slab, corners: np.ndarray, volume: Volume | None, model: CtMode
     """The body near four corners on the slab. A fit that slides off gives way to a box there, with a flaw."""
     nets = model.networks
     [body] = outlined_bodies(slab, [corners], nets.outliner, nets.shapes, MOST_STRAY)
-    [body] = checked(Spine(slab, (body,)), volume, complete=False).bodies
+    [body] = with_flaws(Spine(slab, (body,)), volume, complete=False).bodies
     return replace(body, flaw=body.flaw or (POOR_FIT if body.quality < LEAST_QUALITY else None))
 
 
@@ -68,7 +68,7 @@ def along_course(
     if len(course_lps) < 2 or not volume.contains(course_lps).any():
         raise InputError("The midplane needs at least two points, and must pass through the scan.")
     rows = np.clip(old.to_slab(course_lps)[:, 1].round().astype(int), 0, len(old.starts) - 1)
-    new = midplane_along(Track(course_lps, unit(old.backward[rows] * [1, 1, 0])), volume)
+    new = midplane_along(Centreline(course_lps, unit(old.backward[rows] * [1, 1, 0])), volume)
     slab = cut_slab(volume, new, slab_mm)
     carried = tuple(Body(new.to_slab(old.to_lps(b.outline)), b.level, b.quality) for b in spine.bodies)
     if from_mask:
@@ -84,7 +84,7 @@ def along_course(
             nameless = replace(spine, bodies=tuple(replace(body, level=None) for body in bodies))
             top = min(bodies, key=lambda body: _distance_mm(body, body_centre(carried[0].outline)))
             spine = renamed(nameless, bodies.index(top), level)
-    return screening_of(checked(spine, volume, complete=not from_mask), volume, model)
+    return screening_of(with_flaws(spine, volume, complete=not from_mask), volume, model)
 
 
 def _distance_mm(body: Body, point: np.ndarray) -> float:

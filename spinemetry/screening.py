@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from spinemetry.ct_model import CtModel, Method, load_model
-from spinemetry.ct_stages import find_spine, screening_of
+from spinemetry.ct_stages import screening_of, spine_in
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.files import File, on_disk
@@ -17,7 +17,7 @@ from spinemetry.imaging.markups import markup_points
 from spinemetry.imaging.masks import is_label_map, read_mask
 from spinemetry.imaging.reading import Source, Study, open_study, read_volume
 from spinemetry.imaging.volume import NotAVolume, ScanInfo, Volume
-from spinemetry.localisation.checks import checked
+from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.slab import HALF_THICKNESS_MM
 from spinemetry.progress import Progress, silent
@@ -88,13 +88,13 @@ class _Screener:
     progress: Progress
 
     def volume(self, volume: Volume | None, anchor: Anchor | None) -> Screening:
-        spine = find_spine(volume, self.mask, self.model, self.slab_mm, self.corners, self.progress)
+        spine = spine_in(volume, self.mask, self.model, self.slab_mm, self.corners, self.progress)
         if isinstance(spine, str):
             scan = volume.info if volume else ScanInfo()
             return Screening("not_assessed", spine, scan=scan, models=self.model.versions)
         if anchor:
             spine = renamed(spine, *anchor)
-        return screening_of(checked(spine, volume, complete=self.mask is None), volume, self.model)
+        return screening_of(with_flaws(spine, volume, complete=self.mask is None), volume, self.model)
 
     def image(self, study: Study | None, anchor: Anchor | None) -> Screening:
         """An image that turns out to be a label map is graded as the segmentation."""

@@ -14,7 +14,7 @@ import spinemetry
 from FractureScreening import FractureScreeningLogic
 from spinemetry.errors import InputError
 from spinemetry.imaging.volume import ScanInfo
-from spinemetry.localisation.track import Track, midplane_along
+from spinemetry.localisation.centreline import Centreline, midplane_along
 from spinemetry.scene.ct.side_view import SideView
 from spinemetry.scene.modules import record_nodes
 from spinemetry.scene.samples import sample_phantom
@@ -122,7 +122,7 @@ def test_the_side_view_finds_every_point_of_a_curved_and_twisted_slab(phantom, s
     z = np.linspace(high[2], low[2], 9)
     phase = z / 45 + random.uniform(0, 6)
     twist = 0.5 * np.sin(phase) + random.uniform(-1, 1)
-    track = Track(
+    track = Centreline(
         np.c_[30 * np.sin(phase), 10 * np.cos(phase), z], np.c_[np.sin(twist), np.cos(twist), 0 * z]
     )
     view = SideView(midplane := midplane_along(track, phantom.ct))

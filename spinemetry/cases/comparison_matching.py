@@ -12,8 +12,8 @@ from scipy import ndimage
 
 from spinemetry.fractures.result import Vertebra
 from spinemetry.fractures.surroundings import LOOK_SHAPE, look_cells
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import LOWER_BACK, POINTS, UPPER_BACK
-from spinemetry.localisation.track import unit
 
 DETAIL_CELLS = 0.8
 """What is coarser than this in a look is common to all vertebrae."""

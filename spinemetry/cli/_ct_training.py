@@ -41,20 +41,18 @@ def add_evaluate_parser(subparsers: argparse._SubParsersAction) -> None:
 
 def _train(arguments: argparse.Namespace) -> int:
     from spinemetry.training.ct.fitting import train
-    from spinemetry.training.ct.material import gather
     from spinemetry.training.ct.pictures import all_grades, all_scans
+    from spinemetry.training.ct.training_scans import gather
 
     scans = [
         scan for scan in all_scans(arguments.data, arguments.annotations) if scan.fold != arguments.hold_out
     ]
     arguments.out.mkdir(parents=True, exist_ok=True)
     with TerminalProgress() as progress:
-        materials = gather(scans, all_grades(arguments.data), arguments.seed, progress, _left_out)
+        training = gather(scans, all_grades(arguments.data), arguments.seed, progress, _left_out)
         for method in (arguments.method,) if arguments.method else METHODS:
-            train(
-                method, materials, arguments.data, arguments.out, arguments.seed, arguments.effort, progress
-            )
-    say(f"Trained on {sum(m.is_real for m in materials)} scans. The models are in {arguments.out}")
+            train(method, training, arguments.data, arguments.out, arguments.seed, arguments.effort, progress)
+    say(f"Trained on {sum(m.is_real for m in training)} scans. The models are in {arguments.out}")
     return 0
 
 

@@ -39,13 +39,13 @@ def fit_endplate(
     tried = []
     for attempt in attempts:
         fit = attempt(maps, start)
-        tried.append(checked(maps, start, fit, classifier, MAX_TILT_DEG[method]))
+        tried.append(checked_endplate(maps, start, fit, classifier, MAX_TILT_DEG[method]))
         if tried[-1].accepted:
             return tried[-1]
     return tried[0]
 
 
-def checked(maps: Maps, start: Start, fit: Fit, classifier: Classifier, steepest: float) -> Endplate:
+def checked_endplate(maps: Maps, start: Start, fit: Fit, classifier: Classifier, steepest: float) -> Endplate:
     quality, tilt = float(classifier(fit.features)), float((fit.line.tilt + 90) % 180 - 90)
     reason = None
     if maps.on_spine(fit.line.midpoint) < LEAST_ON_SPINE:

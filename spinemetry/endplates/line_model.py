@@ -9,7 +9,7 @@ from spinemetry.endplates.quality import THESIS_FEATURES, thesis_features
 from spinemetry.endplates.starts import Start
 from spinemetry.registration.alignment import Comparison, Grid
 from spinemetry.registration.measures import CombinedFuzzyJaccard, Measure, fuzzy_jaccard
-from spinemetry.registration.optimiser import Descent, differences_of
+from spinemetry.registration.optimiser import GradientDescent, differences_of
 from spinemetry.registration.transforms import shifting
 
 LENGTH = 80.0
@@ -88,7 +88,7 @@ class ThesisFit:
     def register(self, image: np.ndarray, first: Line) -> Line:
         region = Grid(sample(image, first.place(REGION)), REGION[0, 0], np.eye(2)[::-1])
         model = Grid(line_image(CANVAS), CANVAS[0, 0], np.eye(2)[::-1])
-        descent = Descent(self.first_step, least_step=0.1, max_iterations=30)
+        descent = GradientDescent(self.first_step, least_step=0.1, max_iterations=30)
         origin = np.zeros(2)
         to_model = Comparison(region, model, self.measure, samples=2000).improve(
             shifting(origin, origin), "rigid", descent
@@ -145,7 +145,7 @@ class LearnedFit:
             turn, shift = parameters
             return self.stiffness * (turn * degrees_per_unit) ** 2 + 0.005 * shift**2 - overlap(parameters)
 
-        descent = Descent(0.5, least_step=0.02, max_iterations=40)
+        descent = GradientDescent(0.5, least_step=0.02, max_iterations=40)
         turn, shift = best = descent.minimise(differences_of(cost), np.zeros(2))
         line = Line(prior.place(np.array([0, shift])), prior.tilt + turn * degrees_per_unit, prior.width)
         return line, overlap(best)

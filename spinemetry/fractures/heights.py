@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis
-from spinemetry.localisation.track import unit
 
 FRONT, BACK = 1, 9
 """Places along the endplates: on the bony rim, inside the rounded corners and their osteophytes."""

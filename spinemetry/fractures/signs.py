@@ -10,7 +10,7 @@ from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.pose import resample
 from spinemetry.landmarks.storage import Arrays, nest, part
 from spinemetry.localisation.outline import CORNERS
-from spinemetry.localisation.outlining import PATCH, patch_pose
+from spinemetry.localisation.point_votes import PATCH, patch_pose
 from spinemetry.localisation.slab import Slab, network_input
 from spinemetry.localisation.spine import Spine
 

@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spinemetry.imaging.volume import Volume
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_BACK, UPPER_BACK, body_axis
 from spinemetry.localisation.slab import PIXEL_MM, Slab
-from spinemetry.localisation.track import unit
 
 LOOK_SHAPE, LOOK_MM = (5, 20, 14), 5.0
 """Cells upward, backward and leftward. With the next two, this is part of the format of `result.json`."""

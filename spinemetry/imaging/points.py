@@ -8,7 +8,7 @@ import numpy as np
 from spinemetry.errors import InputError
 from spinemetry.imaging.markups import in_lps, is_markups, markups_in
 from spinemetry.imaging.radiograph import Radiograph, Source, lps_to_pixels, read_radiograph
-from spinemetry.imaging.tables import Row, read_text, rows_under
+from spinemetry.imaging.tables import TableRow, read_text, rows_under
 
 MAX_BYTES = 1_000_000
 MAX_POINTS = 100
@@ -57,7 +57,7 @@ def _table(text: str, path: Path, image: Source) -> np.ndarray:
     raise InputError(f"{path}: no heading row with the columns x and y")
 
 
-def _pixels(row: Row, axis: str) -> float:
+def _pixels(row: TableRow, axis: str) -> float:
     if re.fullmatch(r"[1-9][.,]\d{3}|[1-9]\d,\d{3}", row[axis]):
         cause = "where the mark may be for thousands or decimals; leave it out"
         raise InputError(f"{row.place}: {axis} is {row[axis]}, {cause}")

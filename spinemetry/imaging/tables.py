@@ -18,7 +18,7 @@ _GRADES = (
 )
 
 
-class Row(dict[str, str]):
+class TableRow(dict[str, str]):
     """The cells by their headings, in lower case."""
 
     def __init__(self, cells: dict[str, str], place: str) -> None:
@@ -76,7 +76,7 @@ def read_text(path: Path, most_bytes: int = 10**8) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
-def read_table(path: Path, *columns: str) -> list[Row]:
+def read_table(path: Path, *columns: str) -> list[TableRow]:
     """The rows of a file that has at least these columns."""
     rows = rows_under(columns, read_text(path), path)
     if rows is None:
@@ -84,7 +84,7 @@ def read_table(path: Path, *columns: str) -> list[Row]:
     return rows
 
 
-def grades_by_level(rows: Iterable[Row]) -> dict[tuple[str, str], int]:
+def grades_by_level(rows: Iterable[TableRow]) -> dict[tuple[str, str], int]:
     """Genant's grades by scan and level. A row without a grade is a vertebra that nobody graded."""
     grades: dict[tuple[str, str], int] = {}
     for row in rows:
@@ -95,14 +95,14 @@ def grades_by_level(rows: Iterable[Row]) -> dict[tuple[str, str], int]:
     return grades
 
 
-def rows_under(columns: Sequence[str], text: str, path: Path) -> list[Row] | None:
+def rows_under(columns: Sequence[str], text: str, path: Path) -> list[TableRow] | None:
     """None unless some delimiter shows a heading row with these columns."""
     return rows_where(lambda names: columns if set(columns) <= set(names) else (), text, path)
 
 
 def rows_where(
     columns_among: Callable[[list[str]], Sequence[str]], text: str, path: Path
-) -> list[Row] | None:
+) -> list[TableRow] | None:
     """The rows under the first line, by any delimiter, among whose cells the function finds its columns."""
     for delimiter in ",;\t":
         try:
@@ -131,7 +131,7 @@ def _name_of(heading: str) -> str:
     return re.sub(r"[ -]+", "_", re.sub(r"[ _]*\(?(px|pixels?)\)?$", "", heading.lower()))
 
 
-def _row(names: list[str], cells: list[str], place: str) -> Row:
+def _row(names: list[str], cells: list[str], place: str) -> TableRow:
     if any(cells[len(names) :]):
         raise InputError(f"{place}: more cells than headings; is a decimal comma unquoted?")
-    return Row(dict(zip(names, cells + [""] * len(names), strict=False)), place)
+    return TableRow(dict(zip(names, cells + [""] * len(names), strict=False)), place)

@@ -9,6 +9,7 @@ from scipy import ndimage
 from spinemetry.imaging.volume import Volume
 from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.shape_model import ShapeModel
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.checks import LEAST_QUALITY
 from spinemetry.localisation.outline import (
     CORNERS,
@@ -21,10 +22,9 @@ from spinemetry.localisation.outline import (
     body_axis,
     straight_outline,
 )
-from spinemetry.localisation.outlining import outlined_bodies
+from spinemetry.localisation.point_votes import outlined_bodies
 from spinemetry.localisation.slab import PIXEL_MM, Midplane, Slab
 from spinemetry.localisation.spine import Body, Spine
-from spinemetry.localisation.track import unit
 
 PLATE = 0.4
 """A body this low for its depth may be a disc."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis
-from spinemetry.localisation.track import unit
 
 
 def body_frame(outline_lps: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from spinemetry.imaging.masks import relabelled, voxel_ml
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.body_frame import body_frame
 from spinemetry.localisation.body_surface import find_surface
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import (
     LOWER_BACK,
     LOWER_ENDPLATE,
@@ -20,7 +21,6 @@ from spinemetry.localisation.outline import (
     UPPER_ENDPLATE,
     body_centre,
 )
-from spinemetry.localisation.track import unit
 from spinemetry.localisation.usual_sizes import DEPTH, WIDTH, usual_sizes, wall_to_wall
 
 CELL_MM = 1.25

@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from spinemetry.imaging.volume import THICKEST_SLICE_MM, WIDEST_GAP_MM, Volume
 from spinemetry.landmarks.pose import sample
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis, body_centre
 from spinemetry.localisation.slab import PIXEL_MM, Slab, padding_in
 from spinemetry.localisation.spine import CUT_OFF, Body, Spine
-from spinemetry.localisation.track import unit
 
 FAT_HU, BONE_HU = -20, 260
 LEAST_QUALITY = 0.3
@@ -43,7 +43,7 @@ def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | Non
     return None
 
 
-def checked(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine:
+def with_flaws(spine: Spine, volume: Volume | None, complete: bool = True) -> Spine:
     """The spine with its flaws and doubts. A mask isn't `complete`: it may end where its maker stopped."""
     view = None if volume is None else _FieldOfView.of(spine.slab, volume)
     bodies = tuple(_checked_body(body, view) for body in spine.bodies) if view else spine.bodies

@@ -8,6 +8,7 @@ from scipy import ndimage
 from spinemetry.imaging.levels import LABELS, NAMES
 from spinemetry.imaging.volume import Volume
 from spinemetry.landmarks.pose import as_complex, pixel_grid, sample
+from spinemetry.localisation.centreline import UP, Centreline, midplane_along, unit
 from spinemetry.localisation.mask_checks import checked_mask
 from spinemetry.localisation.outline import (
     CORNERS,
@@ -20,7 +21,6 @@ from spinemetry.localisation.outline import (
 )
 from spinemetry.localisation.slab import HALF_THICKNESS_MM, PIXEL_MM, Midplane, Slab, cut_slab, slab_layers
 from spinemetry.localisation.spine import CUT_OFF, Body, Spine
-from spinemetry.localisation.track import UP, Track, midplane_along, unit
 
 PAINT_HU = 400
 CELL_MM = 2.0
@@ -70,7 +70,7 @@ def bodies_in_mask(mask: Volume) -> tuple[Midplane, tuple[Body, ...]] | None:
     if not guides:
         return None
     backward = ndimage.uniform_filter1d([s.backward for s in guides], 3, axis=0, mode="nearest")
-    track = Track(np.array([s.centre for s in guides]), unit(backward))
+    track = Centreline(np.array([s.centre for s in guides]), unit(backward))
     midplane = midplane_along(track.at(np.array([s.centre[2] for s in places])), mask)
     points = slab_layers(midplane)
     labels, inside = mask.sample(points, outside=0, order=0), mask.contains(points[len(points) // 2])

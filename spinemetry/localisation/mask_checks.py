@@ -11,9 +11,9 @@ from spinemetry.imaging.levels import HEAD_TO_FOOT, LABELS, NAMES, rank
 from spinemetry.imaging.masks import UnusableMask, voxel_ml
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.localisation.body_frame import body_frame
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import LOWER_ENDPLATE, UPPER_ENDPLATE
 from spinemetry.localisation.spine import Spine
-from spinemetry.localisation.track import unit
 from spinemetry.localisation.usual_sizes import DEPTH, HEIGHT, PITCH, WIDTH, usual_sizes, wall_to_wall
 
 TWO_BODIES = "the label covers more than one body"

@@ -13,11 +13,11 @@ from spinemetry.errors import InputError
 from spinemetry.imaging.levels import rank
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.network import Network
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_BACK, UPPER_BACK, body_axis, body_centre
 from spinemetry.localisation.slab import PIXEL_MM, Midplane, network_input
 from spinemetry.localisation.spacing import Spacing, surprise
 from spinemetry.localisation.spine import Spine
-from spinemetry.localisation.track import unit
 
 REGIONS = "CTLS"
 SIDEWAYS_MM, BACKWARD_MM = np.arange(-32, 33) * 2.25, np.arange(-24, 25) * 2.25

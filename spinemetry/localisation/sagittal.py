@@ -3,8 +3,8 @@
 import numpy as np
 
 from spinemetry.imaging.volume import Volume
+from spinemetry.localisation.centreline import BEYOND_SCAN_MM, UP, unit
 from spinemetry.localisation.slab import PIXEL_MM, Midplane
-from spinemetry.localisation.track import BEYOND_SCAN_MM, UP, unit
 
 
 def midplane_of_slice(volume: Volume, turned: bool = False) -> Midplane:

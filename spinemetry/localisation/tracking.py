@@ -5,8 +5,8 @@ from scipy import special
 
 from spinemetry.imaging.volume import Volume
 from spinemetry.landmarks.network import Network
+from spinemetry.localisation.centreline import Centreline, unit
 from spinemetry.localisation.slab import network_input
-from spinemetry.localisation.track import Track, unit
 
 AXIAL_PIXEL_MM = 3.0
 AXIAL_STEP_MM = 6.0
@@ -47,7 +47,7 @@ def with_neighbours(count: int) -> np.ndarray:
     return np.clip(np.arange(count)[:, None] + [-1, 0, 1], 0, count - 1)
 
 
-def find_track(volume: Volume, network: Network) -> Track | None:
+def track_spine(volume: Volume, network: Network) -> Centreline | None:
     slices, origins = axial_slices(volume)
     votes = network(np.moveaxis(network_input(slices)[with_neighbours(len(slices))], 1, -1))
     presence = special.expit(votes[..., 0])
@@ -60,7 +60,7 @@ def find_track(volume: Volume, network: Network) -> Track | None:
         return None
     flat = np.eye(2, 3)
     centres = origins + AXIAL_PIXEL_MM * STRIDE * (path[:, ::-1] + on_path[:, 1:3]) @ flat
-    return Track(centres[seen], unit(on_path[seen, 3:5] @ flat))
+    return Centreline(centres[seen], unit(on_path[seen, 3:5] @ flat))
 
 
 def _best_path(presence: np.ndarray) -> np.ndarray:

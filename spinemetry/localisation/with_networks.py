@@ -4,7 +4,7 @@ from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.localisation.chain import best_chain
 from spinemetry.localisation.detection import find_candidates
-from spinemetry.localisation.outlining import outlined_bodies
+from spinemetry.localisation.point_votes import outlined_bodies
 from spinemetry.localisation.slab import Slab
 from spinemetry.localisation.spacing import Spacing
 from spinemetry.localisation.spine import Body

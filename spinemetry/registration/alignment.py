@@ -15,7 +15,7 @@ from spinemetry.registration.measures import (
     fuzzy_jaccard,
     toned_like,
 )
-from spinemetry.registration.optimiser import Descent
+from spinemetry.registration.optimiser import GradientDescent
 from spinemetry.registration.transforms import Kind, Transform, shifting
 
 ROUGH_SAMPLES, FINE_SAMPLES = 5_000, 20_000
@@ -106,7 +106,7 @@ class Comparison:
         fixed, moved, _ = self._overlap(transform)
         return self.measure.cost(fixed, moved) if moved.size else np.nan
 
-    def improve(self, start: Transform, kind: Kind, descent: Descent) -> Transform:
+    def improve(self, start: Transform, kind: Kind, descent: GradientDescent) -> Transform:
         radius = float(np.sqrt(((self.points - start.centre) ** 2).sum(axis=1).mean()))
 
         def gradient(parameters: np.ndarray, reach: float) -> np.ndarray:
@@ -144,12 +144,16 @@ def register(
     fine = Comparison(fixed, moving, measure)
     first, rough = fine.thinned(FIRST_SAMPLES), fine.thinned(ROUGH_SAMPLES)
     progress("Registering", 0.5)
-    long_steps = Descent(max(fixed.pixels.shape) / 50, relaxation=0.9, least_step=0.5, max_iterations=100)
+    long_steps = GradientDescent(
+        max(fixed.pixels.shape) / 50, relaxation=0.9, least_step=0.5, max_iterations=100
+    )
     ends = [first.improve(start, kind, long_steps) for start in _starts(fixed, moving)]
     best = ends[int(np.nanargmin([rough.cost(end) for end in ends]))]
-    best = rough.improve(best, kind, Descent(2.0, relaxation=0.85, least_step=0.2, max_iterations=100))
+    best = rough.improve(
+        best, kind, GradientDescent(2.0, relaxation=0.85, least_step=0.2, max_iterations=100)
+    )
     progress("Registering", 0.8)
-    short_steps = Descent(first_step=0.5, max_iterations=100)
+    short_steps = GradientDescent(first_step=0.5, max_iterations=100)
     fuzzy = isinstance(measure, CombinedFuzzyJaccard) and measure.alpha < 1
     for _ in range(2):
         matched = fine.in_matched_tones(best) if fuzzy else None

@@ -10,7 +10,7 @@ Gradient = Callable[[np.ndarray, float], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Descent:
+class GradientDescent:
     """Steps of one length downhill, shortened by `relaxation` whenever the direction turns back."""
 
     first_step: float = 1.0

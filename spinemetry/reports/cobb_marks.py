@@ -10,7 +10,7 @@ import numpy as np
 from spinemetry.cases.film_picture import FilmPicture
 from spinemetry.endplates.alignment import sagittal_lines
 from spinemetry.endplates.result import Measurement
-from spinemetry.localisation.track import unit
+from spinemetry.localisation.centreline import unit
 from spinemetry.reports.cobb_wording import DEGREES, SAGITTAL_NAMES
 
 ANGLE_COLOURS = ("#ffe14d", "#5fe0ff", "#e3b3ff", "#b8ff8a")

@@ -9,7 +9,7 @@ from spinemetry.imaging.dicom.stacks import Stack
 from spinemetry.imaging.dicom.study import DicomStudy
 from spinemetry.imaging.dicom.volume import DicomVolume, read_stack
 from spinemetry.landmarks.network import Network
-from spinemetry.localisation.tracking import AXIAL_STEP_MM, find_track
+from spinemetry.localisation.tracking import AXIAL_STEP_MM, track_spine
 from spinemetry.progress import Progress
 
 MOST_VOXELS = 200_000_000
@@ -24,7 +24,7 @@ def read_near_spine(study: DicomStudy, stack: Stack, tracker: Network, progress:
     if math.prod(stack.shape) <= MOST_VOXELS or not stack.is_axial or stride < 2:
         return read_stack(study, stack, progress)
     glance = read_stack(study, Stack(stack.frames[::stride]), progress)
-    if (track := find_track(glance.volume, tracker)) is None:
+    if (track := track_spine(glance.volume, tracker)) is None:
         del glance
         return read_stack(study, stack, progress)
     corners = track.centres[:, None] + REACH_MM * (2 * np.argwhere(np.ones((2, 2, 2))) - 1)

@@ -19,7 +19,7 @@ SPREAD = 4.0
 
 
 @dataclass(frozen=True)
-class Growth:
+class ForestSettings:
     trees: int
     samples: int
     """Patches for each tree, drawn afresh."""
@@ -59,30 +59,34 @@ class _Tree:
 
 
 def grow_forest(
-    examples: Examples, growth: Growth, random: np.random.Generator, done: Callable[[float], None]
+    examples: Examples, settings: ForestSettings, random: np.random.Generator, done: Callable[[float], None]
 ) -> Forest:
     """Trees for each landmark. `done` hears the fraction of them that is grown."""
-    features = random_features(FEATURES, growth.reach, random)
+    features = random_features(FEATURES, settings.reach, random)
     addresses = box_addresses(features, examples.boxes)
     landmarks, trees = examples.points.shape[1], list[_Tree]()
-    for landmark in np.repeat(np.arange(landmarks), growth.trees).tolist():
-        done(len(trees) / (landmarks * growth.trees))
-        trees.append(_grow_tree(examples, landmark, addresses, growth, random))
+    for landmark in np.repeat(np.arange(landmarks), settings.trees).tolist():
+        done(len(trees) / (landmarks * settings.trees))
+        trees.append(_grow_tree(examples, landmark, addresses, settings, random))
     done(1.0)
     return _joined(features, trees, landmarks)
 
 
 def _grow_tree(
-    examples: Examples, landmark: int, addresses: np.ndarray, growth: Growth, random: np.random.Generator
+    examples: Examples,
+    landmark: int,
+    addresses: np.ndarray,
+    settings: ForestSettings,
+    random: np.random.Generator,
 ) -> _Tree:
     boxes = examples.boxes
-    drawn = np.sort(random.integers(len(examples.frames), size=growth.samples))
+    drawn = np.sort(random.integers(len(examples.frames), size=settings.samples))
     points, present = examples.points[drawn, landmark], examples.present[drawn]
-    furthest = growth.displacement + growth.surround
+    furthest = settings.displacement + settings.surround
     displacements = random.integers(-furthest, furthest + 1, points.shape)
-    present &= (np.abs(displacements) <= growth.displacement).all(axis=1)
+    present &= (np.abs(displacements) <= settings.displacement).all(axis=1)
     centres = np.rint(points).astype(int) + displacements
-    centres = centres.clip(growth.reach, np.array(boxes.shape[:1:-1]) - 1 - growth.reach)
+    centres = centres.clip(settings.reach, np.array(boxes.shape[:1:-1]) - 1 - settings.reach)
     offsets = (points - centres) * present[:, None]
 
     chosen = random.choice(FEATURES, TREE_FEATURES, replace=False)
@@ -98,7 +102,7 @@ def _grow_tree(
         max_features=NODE_FEATURES,
         random_state=random.integers(2**31),
     )
-    targets = offsets if present.all() else np.c_[offsets, 2 * growth.displacement * present]
+    targets = offsets if present.all() else np.c_[offsets, 2 * settings.displacement * present]
     return _as_arrays(regressor.fit(values, targets), chosen, values, offsets, present)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from spinemetry.errors import InputError
 from spinemetry.imaging.levels import level_named
-from spinemetry.imaging.tables import Row, read_text, rows_where
+from spinemetry.imaging.tables import TableRow, read_text, rows_where
 
 NamedBy = Literal["study_uid", "accession_number", "name", "patient_id"]
 _NAMED_BY: dict[NamedBy, str] = {
@@ -85,7 +85,7 @@ def _columns_among(headings: list[str]) -> list[str]:
     return [name, *values, *_like(_LEVEL, headings)] if name and values else []
 
 
-def _readings(rows: Sequence[Row], name_column: str) -> tuple[Reading, ...]:
+def _readings(rows: Sequence[TableRow], name_column: str) -> tuple[Reading, ...]:
     """A film with several Cobb angles, in rows or in columns, counts by its largest."""
     readings: dict[tuple[str, str], Reading] = {}
     grades_in, angle_columns = (
@@ -110,7 +110,7 @@ def _readings(rows: Sequence[Row], name_column: str) -> tuple[Reading, ...]:
     return tuple(readings.values())
 
 
-def _grade_reader(first: Row) -> Callable[[Row], Iterator[tuple[str | None, int]]]:
+def _grade_reader(first: TableRow) -> Callable[[TableRow], Iterator[tuple[str | None, int]]]:
     """What gives a row's grades: from a column for each level, or from one with or without a level column."""
     headings = list(first)
     levels, graded, fractured = (_like(pattern, headings) for pattern in (_LEVEL, _GRADE, _FRACTURE))
@@ -118,7 +118,7 @@ def _grade_reader(first: Row) -> Callable[[Row], Iterator[tuple[str | None, int]
     if len(graded) > 1 and not wide:
         raise InputError(f"{first.place}: both {graded[0]} and {graded[1]} hold grades; keep one")
 
-    def grades_in(row: Row) -> Iterator[tuple[str | None, int]]:
+    def grades_in(row: TableRow) -> Iterator[tuple[str | None, int]]:
         if wide:
             yield from ((level, row.grade(column)) for column, level in wide.items() if row.has(column))
         elif (columns := graded or fractured) and row.has(columns[0]):
@@ -128,15 +128,15 @@ def _grade_reader(first: Row) -> Callable[[Row], Iterator[tuple[str | None, int]
     return grades_in
 
 
-def _fracture(row: Row, column: str) -> int:
+def _fracture(row: TableRow, column: str) -> int:
     if (cell := row[column].lower()) not in _YES + _NO:
         raise InputError(f"{row.place}: {column} must be yes or no, not {row[column][:20]!r}")
     return UNGRADED if cell in _YES else 0
 
 
-def _degrees(row: Row, column: str) -> float:
+def _degrees(row: TableRow, column: str) -> float:
     """Without its sign, which some use for the side."""
-    bare = Row({column: re.sub(r"\s*([°º]|deg(rees)?)$", "", row[column].lower())}, row.place)
+    bare = TableRow({column: re.sub(r"\s*([°º]|deg(rees)?)$", "", row[column].lower())}, row.place)
     if (degrees := abs(bare.number(column))) > 180:
         raise InputError(f"{row.place}: {column} must be in degrees, up to 180, not {row[column][:20]!r}")
     return degrees

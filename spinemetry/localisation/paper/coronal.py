@@ -10,8 +10,8 @@ from spinemetry.landmarks.forest import Forest
 from spinemetry.landmarks.linking import link
 from spinemetry.landmarks.pose import pixel_grid
 from spinemetry.landmarks.voting import Search, find_modes
+from spinemetry.localisation.centreline import BEYOND_SCAN_MM
 from spinemetry.localisation.slab import PIXEL_MM, Midplane
-from spinemetry.localisation.track import BEYOND_SCAN_MM
 
 MIP_PIXEL_MM = 2.0
 MOST_SMEAR_MM = 3.0

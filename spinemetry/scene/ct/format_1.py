@@ -12,7 +12,7 @@ from spinemetry.cases.result_file import Document
 from spinemetry.ct_stages import screening_of
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.volume import ScanInfo
-from spinemetry.localisation.checks import checked
+from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.from_mask import PAINT_HU
 from spinemetry.localisation.slab import Midplane, cut_slab
 from spinemetry.localisation.spine import Body, Spine
@@ -37,7 +37,7 @@ def migrated(stored: Document, subject: Node, is_mask: bool) -> tuple[CtState, l
             volume = scanned
         slab = cut_slab(scanned, from_plain(Midplane, stored["midplane"]), options.slab_mm)
         spine = Spine(slab, bodies, stored["levels_certain"], stored["doubt"])
-        spine = checked(spine, volume, complete=stored["recipe"]["mask"] is None)
+        spine = with_flaws(spine, volume, complete=stored["recipe"]["mask"] is None)
         measured = screening_of(spine, volume, model_or_shipped(options))
     measured = replace(measured, models=tuple(dict.fromkeys([*stored["models"], *measured.models])))
     state = CtState(

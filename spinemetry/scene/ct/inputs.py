@@ -15,9 +15,9 @@ from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.reading import read_volume, study_in
 from spinemetry.imaging.volume import AIR_HU, ScanInfo, Volume, series_name
+from spinemetry.localisation.centreline import Centreline, midplane_along
 from spinemetry.localisation.slab import Slab, cut_slab
 from spinemetry.localisation.spine import Spine
-from spinemetry.localisation.track import Track, midplane_along
 from spinemetry.options import ScreenOptions
 from spinemetry.progress import Progress, silent
 from spinemetry.reports.wording import gravity
@@ -117,7 +117,7 @@ def _on_new_slab(part: Screening, volume: Volume | None) -> Screening:
         low, high = outlines.min(axis=(0, 1)), outlines.max(axis=(0, 1))
         origins = np.array([low, [*low[:2], high[2]]])
         volume = Volume(np.full((2, 2, 2), AIR_HU, np.int16), origins, *np.eye(3)[[1, 0]])
-    slab: Slab = cut_slab(volume, midplane_along(Track.through(outlines), volume))
+    slab: Slab = cut_slab(volume, midplane_along(Centreline.through(outlines), volume))
     return with_vertebrae(replace(part, spine=Spine(slab, ())), part.vertebrae)
 
 

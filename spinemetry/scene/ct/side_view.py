@@ -13,8 +13,8 @@ from scipy import ndimage
 
 from spinemetry.cases.slices import Slices
 from spinemetry.imaging.volume import AIR_HU
+from spinemetry.localisation.centreline import UP, unit
 from spinemetry.localisation.slab import PIXEL_MM, Midplane, Slab
-from spinemetry.localisation.track import UP, unit
 
 MARGIN_MM = 10.0
 

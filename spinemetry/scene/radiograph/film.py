@@ -13,7 +13,7 @@ from spinemetry.endplates.result import Measurement
 from spinemetry.errors import InputError
 from spinemetry.imaging.radiograph import Radiograph, read_radiograph
 from spinemetry.imaging.turns import Turn
-from spinemetry.localisation.track import unit
+from spinemetry.localisation.centreline import unit
 from spinemetry.scene.modules import Node
 from spinemetry.scene.volumes import applied, dicom_file_of, ijk_to_ras, is_linear, to_world, voxels_of
 

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from spinemetry.endplates.alignment import sagittal_lines
 from spinemetry.endplates.result import Endplate, Measurement
-from spinemetry.localisation.track import unit
+from spinemetry.localisation.centreline import unit
 from spinemetry.scene import drawing, views
 from spinemetry.scene.layout import MAIN, SECOND, SMALL
 from spinemetry.scene.modules import Node

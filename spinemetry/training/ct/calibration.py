@@ -15,13 +15,13 @@ from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.localisation.checks import LEAST_QUALITY
 from spinemetry.localisation.outline import CORNERS, body_centre
-from spinemetry.localisation.outlining import outlined_bodies
+from spinemetry.localisation.point_votes import outlined_bodies
 from spinemetry.localisation.slab import PIXEL_MM, Slab
 from spinemetry.localisation.spine import Body
 from spinemetry.localisation.with_networks import MOST_STRAY
 from spinemetry.progress import Progress
-from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.slab_augmentation import degraded
+from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.training.ct.views import SlabView
 
 LEAST_FRACTURES, LEAST_PAIRS = 10, 50
@@ -31,7 +31,7 @@ COPIES = 2
 
 
 def fit_judge(
-    materials: Sequence[Material],
+    training: Sequence[TrainingScan],
     outliner: Network,
     shapes: ShapeModel,
     norms: Norms,
@@ -53,9 +53,9 @@ def fit_judge(
         return dict(zip(kept, graded(list(_vertebrae(view, kept)), norms), strict=True))
 
     shaped, pictured, doubted = [], [], []
-    for number, material in enumerate(real := [m for m in materials if m.is_real and m.slabs]):
+    for number, each in enumerate(real := [m for m in training if m.is_real and m.slabs]):
         progress("Calibrating", number / len(real))
-        view, has_ct = material.slabs[0], material.scan.ct is not None
+        view, has_ct = each.slabs[0], each.scan.ct is not None
         if not (vertebrae := measured(view, has_ct)):
             continue
         terms, broken = shape_terms(list(vertebrae.values())), view.signs[list(vertebrae), 0]
@@ -63,9 +63,9 @@ def fit_judge(
         if not has_ct:
             continue
         outlines = [vertebra.outline_lps[:, :2] / PIXEL_MM for vertebra in vertebrae.values()]
-        odds = SignReaders((readers[material.scan.fold],)).read(_slab_of(view), outlines)
+        odds = SignReaders((readers[each.scan.fold],)).read(_slab_of(view), outlines)
         pictured.append(np.c_[terms, [picture_terms(each) for each in odds], broken])
-        for other in material.slabs[1 : 1 + COPIES * (view.slice_mm <= THIN_MM)]:
+        for other in each.slabs[1 : 1 + COPIES * (view.slice_mm <= THIN_MM)]:
             copy = measured(degraded(other, random.choice([0, random.uniform(2, 5), 5]), random))
             doubted += [
                 [*doubt_terms(v), np.subtract(vertebrae[i].height_loss, v.height_loss)]  # type: ignore[arg-type]

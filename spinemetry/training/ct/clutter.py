@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from spinemetry.fractures.signs import SIGNS
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import (
     CORNERS,
     LOWER_BACK,
@@ -17,7 +18,6 @@ from spinemetry.localisation.outline import (
     body_axis,
     body_centre,
 )
-from spinemetry.localisation.track import unit
 from spinemetry.training.ct.appearance import add_blob, fill_polygon
 from spinemetry.training.ct.views import SlabView
 

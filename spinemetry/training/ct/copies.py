@@ -8,9 +8,9 @@ from scipy import ndimage
 from spinemetry.fractures.result import Shape
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import Annotation
+from spinemetry.localisation.centreline import UP, Centreline, midplane_along
 from spinemetry.localisation.outline import body_centre
 from spinemetry.localisation.slab import head_to_foot_mm
-from spinemetry.localisation.track import UP, Track, midplane_along
 from spinemetry.training.ct.collapse import Collapse
 
 KEPT_AROUND_MM = 90.0
@@ -36,7 +36,7 @@ def with_fracture(
     ct: Volume, truth: Annotation, index: int, shape: Shape, loss: float, random: np.random.Generator
 ) -> tuple[Volume, Annotation]:
     """The scan with one body collapsed in 3D, and its annotation moved to match."""
-    midplane = midplane_along(Track.through(truth.outlines_lps), ct)
+    midplane = midplane_along(Centreline.through(truth.outlines_lps), ct)
     outlines = midplane.to_slab(truth.outlines_lps)
     collapse = Collapse.draw(outlines[index], shape, loss, random)
     moved = midplane.to_lps(collapse.moved(outlines))

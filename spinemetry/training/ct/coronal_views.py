@@ -7,10 +7,10 @@ import numpy as np
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid, sample
 from spinemetry.localisation.annotations import Annotation
+from spinemetry.localisation.centreline import Centreline, midplane_along
 from spinemetry.localisation.outline import CORNERS, LOWER_BACK, body_axis
 from spinemetry.localisation.paper.coronal import LEFT, MIP_PIXEL_MM, coronal_mip, midplane_through
 from spinemetry.localisation.slab import PIXEL_MM, Slab, cut_slab
-from spinemetry.localisation.track import Track, midplane_along
 from spinemetry.training.ct.appearance import add_blob, thicken_slices, vary_scanner
 from spinemetry.training.ct.views import SlabView, slab_view
 
@@ -48,7 +48,7 @@ def arch_points(volume: Volume, annotation: Annotation) -> np.ndarray:
 
     In a twisted spine the laminae meet to one side of the body, and a midplane through them would miss it.
     """
-    track = Track.through(annotation.outlines_lps)
+    track = Centreline.through(annotation.outlines_lps)
     slab = cut_slab(volume, midplane_along(track, volume))
     laminae = [_lamina(slab, outline) for outline in slab.midplane.to_slab(annotation.outlines_lps)]
     arches = slab.midplane.to_lps(np.array(laminae))

@@ -12,9 +12,9 @@ from spinemetry.progress import Progress
 from spinemetry.training.ct.dataset import Scan
 from spinemetry.training.ct.figures import summary_of
 from spinemetry.training.ct.fitting import train
-from spinemetry.training.ct.material import gather
 from spinemetry.training.ct.pictures import all_grades, grades_of
 from spinemetry.training.ct.plots import draw_plots
+from spinemetry.training.ct.training_scans import gather
 from spinemetry.training.ct.trials import trials_of
 
 
@@ -62,11 +62,11 @@ def _run_fold(
     ]  # forests need its norms
     grades = all_grades(protocol.data)
     if untrained := [method for method in needed if not model_file(method, folder).exists()]:
-        materials = gather(
+        training = gather(
             [scan for scan in scans if scan.fold != fold], grades, protocol.seed, progress, skipped
         )
         for method in untrained:
-            train(method, materials, protocol.data, folder, protocol.seed, protocol.effort, progress)
+            train(method, training, protocol.data, folder, protocol.seed, protocol.effort, progress)
     for method in needed:
         path = model_file(method, folder)
         if seen := {scan.name for scan in held_out} & set(read_model(path, f"ct-{method}")[1]["scans"]):

@@ -1,4 +1,4 @@
-"""Fit the CT models to the gathered material."""
+"""Fit the CT models to the training scans."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +15,9 @@ from spinemetry.localisation.paper import ForestModel
 from spinemetry.localisation.spacing import Spacing
 from spinemetry.progress import Progress
 from spinemetry.training.ct.dataset import read_centres
-from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.pictures import is_picture
 from spinemetry.training.ct.slab_augmentation import varied
+from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.version import VERSION
 
 STEPS = {"tracker": 6400, "detector": 4800, "outliner": 14400, "namer": 8000, "layout": 6000, "signs": 10000}
@@ -26,7 +26,7 @@ SHAPE_SLABS = 400
 
 def train(
     method: Method,
-    materials: Sequence[Material],
+    training: Sequence[TrainingScan],
     data: Path,
     out: Path,
     seed: int,
@@ -34,18 +34,18 @@ def train(
     progress: Progress,
 ) -> None:
     """Fit one method's model and write it into the folder `out`. Time grows in proportion to the effort."""
-    if not any(material.namings and material.is_real for material in materials):
+    if not any(each.namings and each.is_real for each in training):
         raise InputError(f"{data}: training needs a CT with outlined bodies whose levels are certain")
     model: NetworkModel | ForestModel
     if method == "network":
-        model = _fit_networks(materials, data, seed, effort, progress)
+        model = _fit_networks(training, data, seed, effort, progress)
     else:
         from spinemetry.training.ct.forests import fit_forests
 
-        coronals = [material.coronal for material in materials if material.coronal]
+        coronals = [each.coronal for each in training if each.coronal]
         model = fit_forests(
             coronals,
-            [slab for m in materials if not is_picture(m.scan) for slab in m.slabs],
+            [slab for m in training if not is_picture(m.scan) for slab in m.slabs],
             seed,
             progress,
             effort,
@@ -54,13 +54,13 @@ def train(
         "software": VERSION,
         "seed": seed,
         "effort": effort,
-        "scans": [m.scan.name for m in materials],
+        "scans": [m.scan.name for m in training],
     }
     save_model(model, out, provenance)
 
 
 def _fit_networks(
-    materials: Sequence[Material], data: Path, seed: int, effort: float, progress: Progress
+    training: Sequence[TrainingScan], data: Path, seed: int, effort: float, progress: Progress
 ) -> NetworkModel:
     from spinemetry.training.ct.calibration import fit_judge
     from spinemetry.training.ct.layout_network import fit_layout_reader
@@ -69,21 +69,21 @@ def _fit_networks(
     from spinemetry.training.ct.sign_network import fit_sign_readers
 
     steps = {name: max(round(count * effort), 20) for name, count in STEPS.items()}
-    slabs = [slab for m in materials for slab in m.slabs * _emphasis(m)]
-    decoys = [slab for m in materials for slab in m.decoys]
-    axials = [m.axial for m in materials if m.axial for _ in range(_emphasis(m))]
-    namings = [view for m in materials for view in m.namings * _emphasis(m)]
-    annotations = [material.annotation for material in materials if material.annotation]
+    slabs = [slab for m in training for slab in m.slabs * _emphasis(m)]
+    decoys = [slab for m in training for slab in m.decoys]
+    axials = [m.axial for m in training if m.axial for _ in range(_emphasis(m))]
+    namings = [view for m in training for view in m.namings * _emphasis(m)]
+    annotations = [each.annotation for each in training if each.annotation]
     random = np.random.default_rng(seed)
     shaped = (
         varied(slabs[i], random)
         for i in random.integers(len(slabs), size=round(SHAPE_SLABS * min(effort, 1)) + 5)
     )
     shapes = ShapeModel.learn(np.concatenate([view.outlines[view.exact] for view in shaped]))
-    outliner, norms = fit_outliner(slabs + decoys, steps["outliner"], seed, progress), learn_norms(materials)
-    readers = fit_sign_readers(materials, steps["signs"], seed, progress)
-    judge = fit_judge(materials, outliner, shapes, norms, readers, seed, progress)
-    pictured = [slab for m in materials if m.scan.ct or not m.is_real for slab in m.slabs * _emphasis(m)]
+    outliner, norms = fit_outliner(slabs + decoys, steps["outliner"], seed, progress), learn_norms(training)
+    readers = fit_sign_readers(training, steps["signs"], seed, progress)
+    judge = fit_judge(training, outliner, shapes, norms, readers, seed, progress)
+    pictured = [slab for m in training if m.scan.ct or not m.is_real for slab in m.slabs * _emphasis(m)]
     return NetworkModel(
         fit_tracker(axials, steps["tracker"], seed, progress),
         fit_detector(slabs + decoys, steps["detector"], seed, progress),
@@ -98,17 +98,17 @@ def _fit_networks(
     )
 
 
-def _emphasis(material: Material) -> int:
+def _emphasis(each: TrainingScan) -> int:
     """Most CTs end above the sacrum, so those that show it are drawn more often."""
-    return 2 if material.scan.ct and material.annotation and "L5" in material.annotation.levels else 1
+    return 2 if each.scan.ct and each.annotation and "L5" in each.annotation.levels else 1
 
 
-def learn_norms(materials: Sequence[Material]) -> Norms:
+def learn_norms(training: Sequence[TrainingScan]) -> Norms:
     """Not from sagittal pictures, whose scale may be a guess and whose plane may be off the midline."""
     spines = []
     for annotation in filter(
         None,
-        (material.annotation for material in materials if material.is_real and not is_picture(material.scan)),
+        (each.annotation for each in training if each.is_real and not is_picture(each.scan)),
     ):
         kept = [
             i for i, level in enumerate(annotation.levels) if level[0] in "TL" and not annotation.flaws[i]

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.volume import Volume
+from spinemetry.localisation.centreline import UP
 from spinemetry.localisation.outline import body_centre
-from spinemetry.localisation.track import UP
 from spinemetry.training.ct.collapse import SHAPES, Collapse
 
 AROUND_MM, PIXEL_MM = 85.0, 1.0

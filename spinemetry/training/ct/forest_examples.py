@@ -16,7 +16,7 @@ from spinemetry.localisation.paper.sagittal import CORNER_SEARCH, ENDPLATE_PIXEL
 from spinemetry.localisation.paper.triplets import TRIPLET
 from spinemetry.training.ct.coronal_views import CoronalView
 from spinemetry.training.ct.views import SlabView
-from spinemetry.training.forest_fitting import Examples, Growth
+from spinemetry.training.forest_fitting import Examples, ForestSettings
 
 MOST_SCALING, MOST_TURNING = 0.15, 0.17
 """The perturbations for the searches, which cover half a step between their poses."""
@@ -30,7 +30,9 @@ _Sighting = tuple[np.ndarray, Pose, bool]
 """A picture, the pose of a point on it, and whether that point is a landmark."""
 
 
-def arch_examples(views: Iterable[CoronalView], growth: Growth, random: np.random.Generator) -> Examples:
+def arch_examples(
+    views: Iterable[CoronalView], settings: ForestSettings, random: np.random.Generator
+) -> Examples:
     """An arch is upright when its neighbours are straight above and below it."""
 
     def sightings() -> Iterator[_Sighting]:
@@ -41,12 +43,14 @@ def arch_examples(views: Iterable[CoronalView], growth: Growth, random: np.rando
                 yield from (
                     (picture, Pose(t / abs(t), at), True) for t, at in zip(upright, arches, strict=True)
                 )
-            yield from _background(picture, arches, ARCH_SEARCH, growth, random)
+            yield from _background(picture, arches, ARCH_SEARCH, settings, random)
 
-    return _centred(sightings(), growth, random)
+    return _centred(sightings(), settings, random)
 
 
-def corner_examples(views: Iterable[SlabView], growth: Growth, random: np.random.Generator) -> Examples:
+def corner_examples(
+    views: Iterable[SlabView], settings: ForestSettings, random: np.random.Generator
+) -> Examples:
     """A corner's pose is that of its lower endplate. All levels share one forest."""
 
     def sightings() -> Iterator[_Sighting]:
@@ -58,13 +62,17 @@ def corner_examples(views: Iterable[SlabView], growth: Growth, random: np.random
                 yield picture, Pose(turn, at), True
                 if abs(np.log(other / turn)) > WRONG_POSE and random.random() < 0.7:
                     yield picture, Pose(other, at + endplate * complex(*random.uniform(-0.5, 0.5, 2))), False
-            yield from _background(picture, back, CORNER_SEARCH, growth, random)
+            yield from _background(picture, back, CORNER_SEARCH, settings, random)
 
-    return _centred(sightings(), growth, random)
+    return _centred(sightings(), settings, random)
 
 
 def _background(
-    picture: np.ndarray, landmarks: np.ndarray, search: Search, growth: Growth, random: np.random.Generator
+    picture: np.ndarray,
+    landmarks: np.ndarray,
+    search: Search,
+    settings: ForestSettings,
+    random: np.random.Generator,
 ) -> Iterator[_Sighting]:
     """Places away from the landmarks and their unmarked continuation, mostly on bone, which could mislead."""
     if len(landmarks) > 1:
@@ -74,17 +82,19 @@ def _background(
         random.choice(picture.size, 4 * BACKGROUNDS, p=interest / interest.sum()), picture.shape[1]
     )
     places, turns = columns + 1j * rows, random.choice(search.turns, len(rows))
-    clear = (np.abs(places - landmarks[:, None]) > 2 * growth.displacement * np.abs(turns)).all(axis=0)
+    clear = (np.abs(places - landmarks[:, None]) > 2 * settings.displacement * np.abs(turns)).all(axis=0)
     for i in np.flatnonzero(clear)[:BACKGROUNDS]:
         yield picture, Pose(turns[i], places[i]), False
 
 
-def _centred(sightings: Iterable[_Sighting], growth: Growth, random: np.random.Generator) -> Examples:
+def _centred(
+    sightings: Iterable[_Sighting], settings: ForestSettings, random: np.random.Generator
+) -> Examples:
     """A frame for each sighting, with its point in the middle."""
-    shape, boxes, points, present = (2 * growth.margin + 1,) * 2, [], [], []
+    shape, boxes, points, present = (2 * settings.margin + 1,) * 2, [], [], []
     for picture, pose, is_landmark in sightings:
         turn = pose.turn * _perturbation(MOST_SCALING, MOST_TURNING, random)
-        point = growth.margin + random.uniform(-0.5, 0.5, 2)
+        point = settings.margin + random.uniform(-0.5, 0.5, 2)
         boxes.append(frame_boxes(picture, Pose(turn, pose.shift - turn * complex(*point)), shape))
         points.append([point])
         present.append(is_landmark)

@@ -27,15 +27,15 @@ from spinemetry.training.ct.forest_examples import (
 )
 from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.training.ct.views import SlabView
-from spinemetry.training.forest_fitting import Growth, grow_forest
+from spinemetry.training.forest_fitting import ForestSettings, grow_forest
 
 MIPS, SLABS, TRUNKS = 400, 550, 200
 """How many varied pictures of each kind are learned from."""
 LEAST_VIEWS = 12
-ARCHES = Growth(trees=12, samples=50_000, reach=16, displacement=6)
-CORNERS = Growth(trees=10, samples=110_000, reach=11, displacement=5, surround=2)
-COARSE = Growth(trees=3, samples=26_000, reach=9, displacement=7)
-FINE = Growth(trees=5, samples=32_000, reach=10, displacement=5)
+ARCHES = ForestSettings(trees=12, samples=50_000, reach=16, displacement=6)
+CORNERS = ForestSettings(trees=10, samples=110_000, reach=11, displacement=5, surround=2)
+COARSE = ForestSettings(trees=3, samples=26_000, reach=9, displacement=7)
+FINE = ForestSettings(trees=5, samples=32_000, reach=10, displacement=5)
 COARSE_WIDTH, FINE_WIDTH = 23, 40
 """Of the mean triplet in each stage's reference frame, in pixels."""
 EXPLAINED = 0.998
@@ -85,12 +85,12 @@ def fit_forests(
 
     shapes = triplet_shapes([*slab_views, *slabs], EXPLAINED)
 
-    def stage(name: str, width: int, growth: Growth) -> LocalModel:
-        examples = triplet_examples(slabs, Frame.around(shapes, width, growth.margin), random)
+    def stage(name: str, width: int, settings: ForestSettings) -> LocalModel:
+        examples = triplet_examples(slabs, Frame.around(shapes, width, settings.margin), random)
         forest = grow_forest(
-            examples, _scaled(growth, effort), random, partial(progress, f"Growing the {name} forests")
+            examples, _scaled(settings, effort), random, partial(progress, f"Growing the {name} forests")
         )
-        return LocalModel(shapes, forest, width, growth.displacement)
+        return LocalModel(shapes, forest, width, settings.displacement)
 
     return ForestModel(
         arches, corners, stage("coarse", COARSE_WIDTH, COARSE), stage("fine", FINE_WIDTH, FINE)
@@ -111,8 +111,8 @@ def _varied(
         done(made / len(order))
 
 
-def _scaled(growth: Growth, effort: float) -> Growth:
-    return replace(growth, samples=max(round(growth.samples * effort), 100))
+def _scaled(settings: ForestSettings, effort: float) -> ForestSettings:
+    return replace(settings, samples=max(round(settings.samples * effort), 100))
 
 
 def _varied_slab(view: SlabView, random: np.random.Generator) -> SlabView:

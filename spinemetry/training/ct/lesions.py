@@ -8,6 +8,7 @@ from scipy import ndimage
 from spinemetry.fractures.signs import SIGNS
 from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.pose import pixel_grid, sample
+from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import (
     CORNERS,
     LOWER_ENDPLATE,
@@ -16,7 +17,6 @@ from spinemetry.localisation.outline import (
     body_centre,
     evenly_spaced,
 )
-from spinemetry.localisation.track import unit
 from spinemetry.training.ct.appearance import polygon_mask
 from spinemetry.training.ct.collapse import ALONG, SHAPES, Collapse
 from spinemetry.training.ct.views import SlabView

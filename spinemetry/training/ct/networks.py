@@ -10,7 +10,7 @@ from torch.nn import functional
 from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.network import Network, u_net
 from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid, resample
-from spinemetry.localisation import detection, outlining, tracking
+from spinemetry.localisation import detection, point_votes, tracking
 from spinemetry.localisation.outline import CORNERS, POINTS, body_axis, body_centre
 from spinemetry.localisation.slab import network_input
 from spinemetry.progress import Progress
@@ -21,7 +21,7 @@ from spinemetry.training.network_fitting import fit_network
 
 AXIAL_CROP = (56, 56)
 SLAB_CROP = (112, 80)
-PATCH = (outlining.PATCH, outlining.PATCH)
+PATCH = (point_votes.PATCH, point_votes.PATCH)
 VOTE_SPREAD = 0.6
 
 
@@ -139,7 +139,7 @@ def detector_example(pool: SlabPool, random: np.random.Generator) -> tuple[np.nd
 def fit_outliner(
     views: Sequence[SlabView], steps: int, seed: int, progress: Progress, start: Network | None = None
 ) -> Network:
-    cells = torch.arange(outlining.PATCH // outlining.STRIDE)
+    cells = torch.arange(point_votes.PATCH // point_votes.STRIDE)
 
     def loss(outputs: torch.Tensor, points: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:
         """Cross-entropy of each point's votes against a Gaussian at the point."""
@@ -148,7 +148,7 @@ def fit_outliner(
         at_point = ((logits @ x[..., None])[..., 0] * y).sum(dim=-1)
         return (logits.flatten(2).logsumexp(dim=-1) - at_point).mean()
 
-    layers = u_net([24, 32, 48, 64], outputs=POINTS, first_stride=outlining.STRIDE)
+    layers = u_net([24, 32, 48, 64], outputs=POINTS, first_stride=point_votes.STRIDE)
     example = partial(outliner_example, SlabPool(views, uses=16))
     return fit_network("outlining", start or layers, example, loss, steps, seed=seed, progress=progress)
 
@@ -161,12 +161,16 @@ def outliner_example(pool: SlabPool, random: np.random.Generator) -> tuple[np.nd
     outline = view.outlines[random.choice(np.flatnonzero(view.exact))]
     depth = np.linalg.norm(body_axis(outline[CORNERS]))
     corners = outline[CORNERS] + depth * random.normal(0, 0.05, 2)
-    pose = outlining.patch_pose(corners, np.exp(random.normal(0, 0.08)), random.normal(0, 0.1))
+    pose = point_votes.patch_pose(corners, np.exp(random.normal(0, 0.08)), random.normal(0, 0.1))
     image = resample(view.pixels, pose, PATCH, AIR_HU)
     if random.random() < 0.15:  # the scan ends beside the body or within it
         rows = pose(pixel_grid(PATCH))[..., 1] - body_centre(outline)[1]
         image = np.where(random.choice([-1, 1]) * rows < random.uniform(0.05, 0.7) * depth, image, AIR_HU)
-    return network_input(image)[..., None], pose.inverse()(outline) / outlining.STRIDE, np.array(VOTE_SPREAD)
+    return (
+        network_input(image)[..., None],
+        pose.inverse()(outline) / point_votes.STRIDE,
+        np.array(VOTE_SPREAD),
+    )
 
 
 def _decoy_example(view: SlabView, random: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -12,11 +12,11 @@ from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.network import Layer, Network
 from spinemetry.landmarks.pose import pixel_grid, resample
 from spinemetry.localisation.outline import CORNERS, body_axis, body_centre
-from spinemetry.localisation.outlining import PATCH, patch_pose
+from spinemetry.localisation.point_votes import PATCH, patch_pose
 from spinemetry.localisation.slab import network_input
 from spinemetry.progress import Progress
-from spinemetry.training.ct.material import Material
 from spinemetry.training.ct.slab_augmentation import SlabPool
+from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.training.ct.views import SlabView
 from spinemetry.training.network_fitting import fit_network
 
@@ -36,13 +36,13 @@ SHARP_MM = 3.3
 
 
 def fit_sign_readers(
-    materials: Sequence[Material], steps: int, seed: int, progress: Progress
+    training: Sequence[TrainingScan], steps: int, seed: int, progress: Progress
 ) -> dict[int, Network]:
     """For each fold, a network that has learned from the others, or from all where there is only one."""
-    scanned = [material for material in materials if material.scan.ct and material.slabs]
+    scanned = [each for each in training if each.scan.ct and each.slabs]
     readers = {}
-    for fold in sorted({material.scan.fold for material in scanned}):
-        others = [material for material in scanned if material.scan.fold != fold] or scanned
+    for fold in sorted({each.scan.fold for each in scanned}):
+        others = [each for each in scanned if each.scan.fold != fold] or scanned
         readers[fold] = fit_sign_reader([view for m in others for view in m.slabs], steps, seed, progress)
     return readers
 

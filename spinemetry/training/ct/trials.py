@@ -14,7 +14,7 @@ from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import Annotation
-from spinemetry.localisation.checks import checked
+from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.outline import LOWER_BACK, body_centre
 from spinemetry.localisation.slab import PIXEL_MM, head_to_foot_mm
 from spinemetry.screening import screen
@@ -104,7 +104,7 @@ def _on_scan(case: _Case, model: CtModel) -> Iterator[Trial]:
     corners = truth.outlines_lps[:, LOWER_BACK]
     corners = corners[ct.contains(corners) & ~np.isin(truth.levels, ["C2", "S1"])]
     if model.forests and len(corners) > 1 and (spine := locate(ct, model, corners_lps=corners)):
-        yield {"kind": "manual"} | _compared(screening_of(checked(spine, ct), ct, model), case)
+        yield {"kind": "manual"} | _compared(screening_of(with_flaws(spine, ct), ct, model), case)
 
 
 def _copies(case: _Case, random: np.random.Generator) -> Iterator[tuple[str, _Case]]:

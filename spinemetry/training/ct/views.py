@@ -11,10 +11,10 @@ from spinemetry.fractures.signs import SIGNS
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.landmarks.pose import as_complex, as_points
 from spinemetry.localisation.annotations import Annotation
+from spinemetry.localisation.centreline import UP, Centreline, midplane_along, unit
 from spinemetry.localisation.naming import naming_pictures
 from spinemetry.localisation.sagittal import midplane_of_slice
 from spinemetry.localisation.slab import PIXEL_MM, Midplane, Slab, cut_slab, head_to_foot_mm, slab_layers
-from spinemetry.localisation.track import UP, Track, midplane_along, unit
 from spinemetry.localisation.tracking import AXIAL_PIXEL_MM, axial_slices
 from spinemetry.training.ct.rendering import render_slab
 
@@ -59,17 +59,19 @@ class NamingView:
     levels: tuple[str, ...]
 
 
-def _rough_track(annotation: Annotation, random: np.random.Generator, error: float = 1.0) -> Track:
-    """The annotation's track, shifted and twisted as much as a found one may be."""
-    track = Track.through(annotation.outlines_lps)
-    sideways = np.cross(track.backward, UP)
+def _rough_centreline(annotation: Annotation, random: np.random.Generator, error: float = 1.0) -> Centreline:
+    """The annotation's centreline, shifted and twisted as much as a found one may be."""
+    centreline = Centreline.through(annotation.outlines_lps)
+    sideways = np.cross(centreline.backward, UP)
     shift, twist = error * (random.normal(0, 0.6, (2, len(sideways), 1)) + random.normal(0, 0.8, (2, 1, 1)))
-    return Track(track.centres + shift * sideways, unit(track.backward + 0.06 * twist * sideways))
+    return Centreline(
+        centreline.centres + shift * sideways, unit(centreline.backward + 0.06 * twist * sideways)
+    )
 
 
 def naming_view(volume: Volume, annotation: Annotation, random: np.random.Generator) -> NamingView:
     """Seen from bodies that are out of place and tilted, as a fracture among them would leave them."""
-    midplane = midplane_along(_rough_track(annotation, random, error=1.7), volume)
+    midplane = midplane_along(_rough_centreline(annotation, random, error=1.7), volume)
     outlines = as_complex(midplane.to_slab(annotation.outlines_lps))
     centres = outlines.mean(axis=1, keepdims=True)
     tilts = np.exp(1j * (random.normal(0, 0.12, centres.shape) + random.normal(0, 0.05)))
@@ -85,8 +87,10 @@ def slab_view(
     from_mask: bool = False,
 ) -> SlabView:
     """The slab along the annotation or, with `random`, along a rough midplane."""
-    track = _rough_track(annotation, random) if random else Track.through(annotation.outlines_lps)
-    midplane = midplane_of_slice(volume) if volume.is_sagittal_sliver else midplane_along(track, volume)
+    centreline = (
+        _rough_centreline(annotation, random) if random else Centreline.through(annotation.outlines_lps)
+    )
+    midplane = midplane_of_slice(volume) if volume.is_sagittal_sliver else midplane_along(centreline, volume)
     slab = _rendered(volume, midplane, random) if from_mask and random else cut_slab(volume, midplane)
     exact = np.array([flaw is None for flaw in annotation.flaws])
     exact &= ~np.isin(annotation.levels, ["C1", "C2", "S1"])
@@ -124,13 +128,14 @@ def decoy_view(volume: Volume, annotation: Annotation | None, random: np.random.
         densest = [np.unravel_index(ndimage.gaussian_filter(s, 3).argmax(), s.shape) for s in slices]
         centres = origins + AXIAL_PIXEL_MM * np.array(densest)[:, ::-1] @ np.eye(2, 3)
         angle = random.uniform(0, 2 * np.pi)
-        track = Track(centres, np.tile([np.cos(angle), np.sin(angle), 0], (len(centres), 1)))
+        centreline = Centreline(centres, np.tile([np.cos(angle), np.sin(angle), 0], (len(centres), 1)))
     else:
-        track = Track.through(annotation.outlines_lps)
-        track = replace(
-            track, centres=track.centres + np.array([random.choice([-1, 1]) * random.uniform(40, 80), 0, 0])
+        centreline = Centreline.through(annotation.outlines_lps)
+        centreline = replace(
+            centreline,
+            centres=centreline.centres + np.array([random.choice([-1, 1]) * random.uniform(40, 80), 0, 0]),
         )
-    pixels = cut_slab(volume, midplane_along(track, volume)).pixels
+    pixels = cut_slab(volume, midplane_along(centreline, volume)).pixels
     return SlabView(pixels, np.empty((0, 33, 2)), (), np.empty(0, bool))
 
 
@@ -140,9 +145,9 @@ def axial_view(volume: Volume, annotation: Annotation | None) -> AxialView:
     if annotation is None:
         nowhere = np.full((len(slices), 2), np.nan)
         return AxialView(slices, nowhere, nowhere, np.arange(len(slices)))
-    marked = Track.through(annotation.outlines_lps)
+    marked = Centreline.through(annotation.outlines_lps)
     top, bottom = marked.centres[0, 2], marked.centres[-1, 2]
-    track = marked.at(heights)
+    centreline = marked.at(heights)
     spine = (heights < top + END_MARGIN_MM / 2) & (heights > bottom - END_MARGIN_MM / 2)
     pelvis, head = heights < bottom - END_MARGIN_MM / 2, heights > top + DENS_MM
     known = spine | (pelvis & (annotation.levels[-1] == "S1")) | (head & (annotation.levels[0] == "C2"))
@@ -151,7 +156,7 @@ def axial_view(volume: Volume, annotation: Annotation | None) -> AxialView:
         & (annotation.levels[-1] == "S1")
         & (np.abs(heights - bottom + PELVIS_MM / 4) < PELVIS_MM * 3 / 4)
     )
-    centres = np.where(spine[:, None], (track.centres - origins)[:, :2] / AXIAL_PIXEL_MM, np.nan)
+    centres = np.where(spine[:, None], (centreline.centres - origins)[:, :2] / AXIAL_PIXEL_MM, np.nan)
     return AxialView(
-        slices, centres, track.backward[:, :2], np.repeat(np.arange(len(slices)), known + 2 * hard)
+        slices, centres, centreline.backward[:, :2], np.repeat(np.arange(len(slices)), known + 2 * hard)
     )

@@ -10,7 +10,7 @@ import numpy as np
 from spinemetry.endplates import channels as c
 from spinemetry.endplates.result import FilmView, Hand
 from spinemetry.errors import InputError
-from spinemetry.imaging.tables import Row, read_table
+from spinemetry.imaging.tables import TableRow, read_table
 
 CORNERS = [
     f"{side}_{end}_{axis}" for side in ("upper", "lower") for end in ("left", "right") for axis in "xy"
@@ -134,14 +134,14 @@ def read_other_films(data: Path) -> list[OtherFilm]:
     return films
 
 
-def _rows_by_image(table: Path, *columns: str) -> dict[str, list[Row]]:
+def _rows_by_image(table: Path, *columns: str) -> dict[str, list[TableRow]]:
     rows = defaultdict(list)
     for row in read_table(table, "image", *columns) if table.exists() else []:
         rows[row.text("image")].append(row)
     return rows
 
 
-def _in_order(rows: list[Row], image: str, source: Path) -> tuple[int, list[Row]]:
+def _in_order(rows: list[TableRow], image: str, source: Path) -> tuple[int, list[TableRow]]:
     """The highest level's position in `NAMES`, and the rows from there down."""
     rows = sorted(rows, key=lambda row: c.NAMES.index(row.level()))
     places = [c.NAMES.index(row.level()) for row in rows]
@@ -150,7 +150,7 @@ def _in_order(rows: list[Row], image: str, source: Path) -> tuple[int, list[Row]
     return places[0], rows
 
 
-def _lateral_ends(row: Row) -> np.ndarray:
+def _lateral_ends(row: TableRow) -> np.ndarray:
     """Back, then front. The sacrum has only its upper endplate, so a lower one is put parallel to it."""
     upper = np.reshape([row.number(column) for column in LATERAL_CORNERS[:4]], (2, 2))
     if row.level() != "S1":

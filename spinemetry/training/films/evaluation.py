@@ -36,10 +36,10 @@ from spinemetry.training.films.fitting import (
     lines_by_check,
     with_classifiers,
 )
-from spinemetry.training.films.trials import Row
+from spinemetry.training.films.trials import Trial
 
 
-def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silent) -> Row:
+def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silent) -> figures.Figures:
     """Write a row for each line and film to `out`, and the figures to its summary.json."""
     held_out = list(model.provenance.get("folds", ()))
     films = [film for film in read_films(data) if film.fold in held_out]
@@ -66,7 +66,7 @@ def evaluate(data: Path, model: FilmModel, out: Path, progress: Progress = silen
     frontal = [pair for pair in found if pair[0].view == "frontal"]
     clicked = {method: list(_click_rows(frontal, models, method, progress)) for method in methods}
     named = [film.labels for film in others if film.labels and film.labels.first is not None]
-    rows: list[Row] = []
+    rows: list[Trial] = []
     for row in chain(
         trials.labelled_trials(films, models),
         trials.other_trials(others, models),
@@ -106,7 +106,7 @@ def _click_rows(
     models: Mapping[int, FilmModel],
     method: Method,
     progress: Progress,
-) -> Iterator[Row]:
+) -> Iterator[Trial]:
     for n, (film, spine) in enumerate(found):
         progress(f"Fitting clicked endplates, {method} method", n / len(found))
         starts = starts_for(spine, rough_clicks(film))
@@ -126,7 +126,7 @@ def _click_rows(
             }
 
 
-def _compare_classifiers(lines: Mapping[int, Lines]) -> Row:
+def _compare_classifiers(lines: Mapping[int, Lines]) -> figures.Figures:
     """The thesis's three classifiers on its four features, each at its own boundary."""
     said: dict[str, list[np.ndarray]] = {family: [] for family in FAMILIES}
     count = len(THESIS_FEATURES)
@@ -140,7 +140,7 @@ def _compare_classifiers(lines: Mapping[int, Lines]) -> Row:
             )
     good = np.abs(joined(list(lines.values())).errors_deg) <= GOOD_DEG
     accepted = {family: np.concatenate(parts) for family, parts in said.items()}
-    found: Row = {"count": len(good), "good": figures.mean(good)}
+    found: figures.Figures = {"count": len(good), "good": figures.mean(good)}
     found |= {family: figures.detection(good, accepted[family]) for family in FAMILIES}
     for a, b in combinations(FAMILIES, 2):
         statistic, chance = mcnemar(accepted[a] == good, accepted[b] == good)
@@ -148,7 +148,7 @@ def _compare_classifiers(lines: Mapping[int, Lines]) -> Row:
     return found
 
 
-def _people(films: Sequence[LabelledFilm]) -> Row:
+def _people(films: Sequence[LabelledFilm]) -> figures.Figures:
     """Two labellings may be of different crops, so tilts are paired by the vertebra's number."""
     pairs = [(a, b) for a, b in combinations(films, 2) if a.film == b.film and a.ends.shape == b.ends.shape]
     return {

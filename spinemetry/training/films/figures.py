@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from spinemetry.endplates.alignment import SAGITTAL_ANGLES
 from spinemetry.endplates.angles import SCOLIOSIS_DEG
 from spinemetry.endplates.quality import GOOD_DEG
 from spinemetry.intervals import share
-from spinemetry.training.films.trials import Row
+from spinemetry.training.films.trials import Trial
+
+Figures = dict[str, Any]
 
 LARGE_ERROR_DEG, WRONG_COBB_DEG, WRONG_SAGITTAL_DEG = 6.0, 10.0, 15.0
 
 
-def column(rows: Sequence[Row], name: str) -> np.ndarray:
+def column(rows: Sequence[Trial], name: str) -> np.ndarray:
     """Of the rows that have it."""
     return np.array([row[name] for row in rows if row.get(name) is not None])
 
@@ -23,7 +26,7 @@ def mean(values: np.ndarray) -> float | None:
     return round(float(np.mean(values)), 4) if len(values) else None
 
 
-def agreement(errors: np.ndarray) -> Row:
+def agreement(errors: np.ndarray) -> Figures:
     return {
         "count": len(errors),
         "mean error": mean(np.abs(errors)),
@@ -32,7 +35,7 @@ def agreement(errors: np.ndarray) -> Row:
     }
 
 
-def detection(good: np.ndarray, accepted: np.ndarray) -> Row:
+def detection(good: np.ndarray, accepted: np.ndarray) -> Figures:
     """As in the thesis, a positive is a bad line."""
     return {
         "accuracy": mean(good == accepted),
@@ -41,7 +44,7 @@ def detection(good: np.ndarray, accepted: np.ndarray) -> Row:
     }
 
 
-def line_figures(rows: Sequence[Row]) -> Row:
+def line_figures(rows: Sequence[Trial]) -> Figures:
     errors, accepted = column(rows, "error_deg"), column(rows, "accepted")
     large = np.abs(errors) > LARGE_ERROR_DEG
     return {
@@ -56,7 +59,7 @@ def line_figures(rows: Sequence[Row]) -> Row:
     }
 
 
-def film_figures(rows: Sequence[Row]) -> Row:
+def film_figures(rows: Sequence[Trial]) -> Figures:
     """Those of each trial that has rows."""
     labelled, others, partial, laterals = (
         [row for row in rows if row["trial"] == trial]
@@ -93,13 +96,13 @@ def film_figures(rows: Sequence[Row]) -> Row:
     return figures
 
 
-def _verdicts(rows: Sequence[Row]) -> Row:
+def _verdicts(rows: Sequence[Trial]) -> Figures:
     verdicts = column(rows, "verdict")
     others = {verdict: int((verdicts == verdict).sum()) for verdict in ("review", "not_assessed")}
     return {"films": len(rows), "measured": share(verdicts == "measured"), **others}
 
 
-def _angles(rows: Sequence[Row]) -> Row:
+def _angles(rows: Sequence[Trial]) -> Figures:
     labelled = [row for row in rows if "error_deg" in row]
     errors, measured = column(labelled, "error_deg"), column(labelled, "verdict") == "measured"
     wrong = np.abs(errors) > WRONG_COBB_DEG
@@ -113,7 +116,7 @@ def _angles(rows: Sequence[Row]) -> Row:
     }
 
 
-def _levels(rows: Sequence[Row]) -> Row:
+def _levels(rows: Sequence[Trial]) -> Figures:
     rows = [row for row in rows if "levels_right" in row]
     return {
         "right": share(row["levels_right"] for row in rows),
@@ -122,7 +125,7 @@ def _levels(rows: Sequence[Row]) -> Row:
     }
 
 
-def _profiles(rows: Sequence[Row]) -> Row:
+def _profiles(rows: Sequence[Trial]) -> Figures:
     figures = {**_verdicts(rows), "levels": _levels(rows)}
     for name in SAGITTAL_ANGLES:
         own = [row for row in rows if name.replace("_deg", "_error_deg") in row]

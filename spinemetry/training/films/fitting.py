@@ -20,7 +20,7 @@ from spinemetry.landmarks.network import Network
 from spinemetry.progress import Progress, silent
 from spinemetry.training.films.classifiers import fit_classifier
 from spinemetry.training.films.data import LabelledFilm, read_films, read_laterals, rough_clicks
-from spinemetry.training.films.material import Material
+from spinemetry.training.films.training_set import TrainingSet
 
 ACCEPT: Mapping[Method, float | None] = {"learned": 0.85, "thesis": None}
 """The share of lines that each classifier is set to accept. The thesis keeps the SVC's own boundary."""
@@ -70,9 +70,9 @@ def train(
         raise InputError(f"{data}: training needs two folds and any that --folds names, but has {present}")
     if len({film.patient for film in films if film.fold in folds}) < LEAST_PATIENTS:
         raise InputError(f"{data}: training needs at least {LEAST_PATIENTS} patients in the held-out folds")
-    material = Material.read(data, present, progress)
+    training_set = TrainingSet.read(data, present, progress)
     parts = [
-        fitted_networks(material, fold, _start_for(start, fold, n), steps, progress)
+        fitted_networks(training_set, fold, _start_for(start, fold, n), steps, progress)
         for n, fold in enumerate(folds)
     ]
     provenance = {
@@ -99,7 +99,7 @@ def _start_for(model: FilmModel | None, fold: int, place: int) -> FilmModel:
 
 
 def fitted_networks(
-    material: Material, fold: int, start: FilmModel, steps: int | None, progress: Progress = silent
+    training_set: TrainingSet, fold: int, start: FilmModel, steps: int | None, progress: Progress = silent
 ) -> FilmModel:
     """One network of each kind. Where the data have nothing to teach one, that of `start` is kept."""
     from spinemetry.training.films.naming_network import fit_naming_network
@@ -110,11 +110,11 @@ def fitted_networks(
         return steps or default, fold, next(iter(networks), None), progress
 
     frontal, lateral, naming = start.networks, start.lateral_networks, start.naming_networks
-    if examples := material.examples("frontal", fold):
+    if examples := training_set.examples("frontal", fold):
         frontal = (fit_film_network("frontal", examples, *plan("frontal", frontal)),)
-    if examples := material.examples("lateral", fold):
+    if examples := training_set.examples("lateral", fold):
         lateral = (fit_film_network("lateral", examples, *plan("lateral", lateral or frontal)),)
-    patches = material.patches(fold)
+    patches = training_set.patches(fold)
     # Fitted to frontal films alone, a naming network would forget the laterals.
     if patches.vertebrae and (examples or not (naming and lateral)):
         naming = (fit_naming_network(patches, *plan("naming", naming)),)

@@ -17,7 +17,7 @@ from spinemetry.measuring import cobb
 from spinemetry.training.films import scenes
 from spinemetry.training.films.data import LabelledFilm, OtherFilm
 
-Row = dict[str, Any]
+Trial = dict[str, Any]
 Models = Mapping[int, FilmModel]
 UNCROPPED_WIDTH = 9.0
 """A film this many vertebrae's heights wide shows the whole trunk."""
@@ -25,7 +25,7 @@ LAST_LEVELS = ("L1", "L2", "L3")
 REPEAT_TILT_DEG = 3.0
 
 
-def labelled_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Row]:
+def labelled_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Trial]:
     """Every fourth film is also measured again, as if at a second visit."""
     for n, film in enumerate(films):
         result = cobb(film.path, model=models[film.fold])
@@ -33,7 +33,7 @@ def labelled_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[R
         yield row | (_repeated(film, result, models[film.fold]) if n % 4 == 0 else {})
 
 
-def other_trials(films: Sequence[OtherFilm], models: Models) -> Iterator[Row]:
+def other_trials(films: Sequence[OtherFilm], models: Models) -> Iterator[Trial]:
     for film in films:
         result = cobb(film.path, model=models[film.fold])
         row = _row("other", film.path, result) | {"scoliotic": film.scoliotic}
@@ -46,7 +46,7 @@ def other_trials(films: Sequence[OtherFilm], models: Models) -> Iterator[Row]:
         yield row
 
 
-def partial_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Row]:
+def partial_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Trial]:
     """Each film ends under L1, L2 or L3, and every second has a black margin there."""
     for n, film in enumerate(films):
         last = LAST_LEVELS[n % len(LAST_LEVELS)]
@@ -58,7 +58,7 @@ def partial_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Ro
         yield _row("partial", film.path, cobb(picture, model=models[film.fold])) | {"last_level": last}
 
 
-def lateral_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Row]:
+def lateral_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Trial]:
     """Each film as it is, and mirrored."""
     for film in films:
         truth, picture = sagittal(_as_measured(film)), _opened(film.path)
@@ -87,7 +87,7 @@ def _as_measured(film: LabelledFilm) -> Measurement:
     return Measurement("measured", None, tuple(lines), view=film.view, facing=film.facing)
 
 
-def _row(trial: str, path: Path, result: Measurement) -> Row:
+def _row(trial: str, path: Path, result: Measurement) -> Trial:
     return {
         "trial": trial,
         "image": path.name,
@@ -100,8 +100,8 @@ def _row(trial: str, path: Path, result: Measurement) -> Row:
     }
 
 
-def _against(film: LabelledFilm, result: Measurement) -> Row:
-    row: Row = {"label_deg": film.largest_cobb, "error_deg": np.nan}
+def _against(film: LabelledFilm, result: Measurement) -> Trial:
+    row: Trial = {"label_deg": film.largest_cobb, "error_deg": np.nan}
     if result.curves and (limits := result.curves[0].range_deg):
         row["error_deg"] = result.curves[0].cobb_deg - film.largest_cobb
         row["in_range"] = limits[0] <= film.largest_cobb <= limits[1]
@@ -124,7 +124,7 @@ def _levels_right(film: LabelledFilm, result: Measurement) -> bool:
     return bool(on_label.mean() > 0.5 and np.array(right)[on_label].all())
 
 
-def _repeated(film: LabelledFilm, first: Measurement, model: FilmModel) -> Row:
+def _repeated(film: LabelledFilm, first: Measurement, model: FilmModel) -> Trial:
     """The same film tilted, with up to all of each margin around the spine cut off, and at another size."""
     random = np.random.default_rng(film.seed)
     turn = np.radians(random.choice([-1, 1]) * REPEAT_TILT_DEG)

@@ -31,7 +31,7 @@ SLABS_IN_ALL, MOST_SLABS = 400, 6
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class TrainingScan:
     """A lone mask gives only simulated slabs, a sagittal picture only its own, and a limb only decoys."""
 
     scan: Scan
@@ -49,45 +49,47 @@ class Material:
 
 def gather(
     scans: Sequence[Scan], grades: Grades, seed: int, progress: Progress, skipped: Callable[[str], None]
-) -> list[Material]:
+) -> list[TrainingScan]:
     """Read each trainable scan once. One that can't be used is reported and left out."""
-    trainable, materials = [scan for scan in scans if scan.trainable], []
+    trainable, training = [scan for scan in scans if scan.trainable], []
     volumes = sum(not is_picture(scan) for scan in trainable)
     slabs = int(np.clip(SLABS_IN_ALL // max(volumes, 1), 1, MOST_SLABS))
     for i, scan in enumerate(trainable):
         progress("Reading the scans", i / len(trainable))
         random = np.random.default_rng([seed, zlib.crc32(scan.name.encode())])
         try:
-            materials.append(material_of(scan, grades_of(scan, grades), slabs, random))
+            training.append(training_scan(scan, grades_of(scan, grades), slabs, random))
         except InputError as error:
             skipped(str(error))
-    return materials + simulated_material(seed) if materials else []
+    return training + phantoms(seed) if training else []
 
 
-def material_of(scan: Scan, grades: Mapping[str, int], slabs: int, random: np.random.Generator) -> Material:
+def training_scan(
+    scan: Scan, grades: Mapping[str, int], slabs: int, random: np.random.Generator
+) -> TrainingScan:
     mask = read_mask(scan.mask) if scan.mask else None
     annotation = None if scan.shows_no_spine else annotation_of(scan, mask)[0]
     if scan.ct is None:
         if mask is None or annotation is None:
             raise InputError(f"{scan.name}: has neither a CT nor a mask")
-        return Material(
+        return TrainingScan(
             scan, annotation, [slab_view(mask, annotation, random, grades, from_mask=True) for _ in range(3)]
         )
     ct = read_volume(scan.ct)
     if annotation and ct.is_sagittal_sliver:
-        return Material(scan, annotation, [slab_view(ct, annotation, grades=grades)] * 3)
+        return TrainingScan(scan, annotation, [slab_view(ct, annotation, grades=grades)] * 3)
     return _views_of(scan, ct, annotation, grades, slabs, random)
 
 
-def simulated_material(seed: int) -> list[Material]:
+def phantoms(seed: int) -> list[TrainingScan]:
     """Two phantoms. Few real scans show the whole spine with its ribs and pelvis, and these do."""
-    materials = []
+    training = []
     for i, levels in enumerate((SPINE, SPINE[7:]), start=1):
         phantom = synthetic_ct(levels, {}, seed=1000 * i + seed)
         scan = Scan(f"phantom-{i}", "phantom", -1, None, None, mask_by="simulation")
         annotation, _ = annotation_of(scan, phantom.mask)
-        materials.append(_views_of(scan, phantom.ct, annotation, {}, 2, np.random.default_rng([seed, i])))
-    return materials
+        training.append(_views_of(scan, phantom.ct, annotation, {}, 2, np.random.default_rng([seed, i])))
+    return training
 
 
 def _views_of(
@@ -97,8 +99,8 @@ def _views_of(
     grades: Mapping[str, int],
     slabs: int,
     random: np.random.Generator,
-) -> Material:
-    return Material(
+) -> TrainingScan:
+    return TrainingScan(
         scan,
         annotation,
         [slab_view(ct, annotation, random, grades) for _ in range(slabs)] if annotation else [],

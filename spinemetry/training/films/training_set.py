@@ -21,7 +21,7 @@ LABEL_SLIPS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class TrainingSet:
     """Each picture under its fold."""
 
     labelled: InFolds[Subject]
@@ -32,7 +32,7 @@ class Material:
     limbs: InFolds[Image.Image]
 
     @classmethod
-    def read(cls, data: Path, folds: Collection[int], progress: Progress = silent) -> "Material":
+    def read(cls, data: Path, folds: Collection[int], progress: Progress = silent) -> "TrainingSet":
         others = [film.labels for film in read_other_films(data) if film.labels]
         labelled, model_labelled, laterals = (
             [(film.fold, Subject.of(film)) for film in films]
