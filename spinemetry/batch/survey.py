@@ -85,6 +85,7 @@ def _finds(
 
     studies: dict[str, list[tuple[File, Identity]]] = defaultdict(list)
     damaged = []
+    known: dict[tuple, Identity] = {}
     for done, file in enumerate(files):
         progress("Finding cases", done / len(files))
         name, place = file.name.lower(), folder / file.name
@@ -98,7 +99,7 @@ def _finds(
             yield Find(case([file], place, error=f"{place}: {refusal}"))
         elif name.endswith(_SIDECARS + FILM_SUFFIXES) and not listing.named:
             continue
-        elif (identity := _identify(file)) is None:
+        elif (identity := _identify(file, known)) is None:
             if listing.named and not _is_index(file):
                 yield Find(case([file], place))
         elif isinstance(identity, InputError) and films:
@@ -125,12 +126,12 @@ def _finds(
         yield Find(case(damaged, where(damaged)))
 
 
-def _identify(file: File) -> "Identity | InputError | None":
+def _identify(file: File, known: "dict[tuple, Identity]") -> "Identity | InputError | None":
     """Whose a DICOM file is, or why that can't be read. None for a stray or an index file."""
     from spinemetry.imaging.dicom.headers import identity_of
 
     try:
-        return identity_of(file)
+        return identity_of(file, known)
     except InputError as error:
         return error
 

@@ -1,8 +1,9 @@
 """DICOM headers to frames: one picture each, with its place in the patient and its rescale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement
@@ -11,22 +12,27 @@ from pydicom.tag import Tag
 from spinemetry.errors import InputError
 from spinemetry.imaging.dicom import info
 from spinemetry.imaging.dicom.headers import (
+    FIRST_PIXEL_TAG,
     Header,
     NotDicom,
     class_of,
     header_of,
     is_index,
+    numbers_in,
     numbers_of,
     read_header,
     tags_of,
     text_of,
     without_warnings,
 )
+from spinemetry.imaging.dicom.skimming import Skimmed, skim
 from spinemetry.imaging.files import File, is_named_like_dicom, open_file
 from spinemetry.imaging.limits import check_voxels
 from spinemetry.progress import Progress
 
 _UNCOMPRESSED = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_ELEMENT_BYTES = 12
+"""Before the pixels: their tag and length and, in an explicit syntax, four bytes for their type."""
 _SHARED_KEYWORDS = f"""
     {info.KEYWORDS} SOPClassUID ImageType RescaleType BodyPartExamined ConvolutionKernel
     Rows Columns SamplesPerPixel BitsAllocated BitsStored PixelRepresentation NumberOfFrames
@@ -38,7 +44,8 @@ _OWN_KEYWORDS = """
     NominalPercentageOfCardiacPhase SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _SHARED_TAGS = [Tag(keyword) for keyword in _SHARED_KEYWORDS.split()]
-_NEEDED_TAGS = tags_of(f"{_SHARED_KEYWORDS} {_OWN_KEYWORDS}")
+_NEEDED_TAGS = frozenset(tags_of(f"{_SHARED_KEYWORDS} {_OWN_KEYWORDS}"))
+_OF_THE_SLICE = tags_of("ImagePositionPatient InstanceNumber AcquisitionTime ContentTime")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +82,12 @@ def read_frames(files: Sequence[File], progress: Progress) -> tuple[list[Frame],
     frames: list[Frame] = []
     damaged = []
     headers: dict[tuple, Header] = {}
+    known: dict[tuple, tuple[Frame, int]] = {}
     for done, file in enumerate(files):
         progress("Reading headers", done / len(files))
         try:
-            with without_warnings():
-                frames += _frames_in(file, headers)
+            with open_file(file) as stream, without_warnings():
+                frames += _frames_in(file, stream, headers, known)
         except NotDicom:
             if is_named_like_dicom(file.name):
                 damaged.append(file)
@@ -90,10 +98,51 @@ def read_frames(files: Sequence[File], progress: Progress) -> tuple[list[Frame],
     return frames, damaged
 
 
-def _frames_in(file: File, headers: dict[tuple, Header]) -> list[Frame]:
-    with open_file(file) as stream:
-        dataset = read_header(stream, only=_NEEDED_TAGS)
-        start, element = stream.tell(), stream.read(12)
+def _frames_in(
+    file: File, stream: IO[bytes], headers: dict[tuple, Header], known: dict[tuple, tuple[Frame, int]]
+) -> list[Frame]:
+    """`known` has a parsed slice for each likeness, with the place of its pixels' element."""
+    if (skimmed := skim(stream, _NEEDED_TAGS, _OF_THE_SLICE, FIRST_PIXEL_TAG)) is None:
+        return _parsed_frames(file, stream, headers)
+    stream.seek(skimmed.end)
+    likeness = skimmed.likeness, stream.read(_ELEMENT_BYTES - 4)
+    if likeness in known:
+        return [_slice_like(*known[likeness], file, skimmed)]
+    stream.seek(0)
+    frames = _parsed_frames(file, stream, headers)
+    # Skimming stands in for parsing only where the two agree, which they don't on an enhanced file.
+    one_slice = len(frames) == 1 and stream.tell() == skimmed.end + _ELEMENT_BYTES
+    if one_slice and vars(_slice_like(frames[0], skimmed.end, file, skimmed)) == vars(frames[0]):
+        known[likeness] = frames[0], skimmed.end
+    return frames
+
+
+def _slice_like(other: Frame, its_end: int, file: File, skimmed: Skimmed) -> Frame:
+    def numbers(keyword: str, count: int = 1) -> tuple[float, ...] | None:
+        values = numbers_in(skimmed.own.get(keyword, b""))
+        return values if len(values) == count else None
+
+    def number(keyword: str) -> float | None:
+        return (numbers(keyword) or (None,))[0]
+
+    return replace(
+        other,
+        file=file,
+        offset=other.offset and other.offset - its_end + skimmed.end,
+        position=numbers("ImagePositionPatient", 3),
+        seconds=_seconds(number("AcquisitionTime") or number("ContentTime")),
+        instance=number("InstanceNumber") or 0,
+    )
+
+
+def _seconds(clock: float | None) -> float | None:
+    """From a time written as HHMMSS."""
+    return clock and 3600 * (clock // 10_000) + 60 * (clock // 100 % 100) + clock % 100
+
+
+def _parsed_frames(file: File, stream: IO[bytes], headers: dict[tuple, Header]) -> list[Frame]:
+    dataset = read_header(stream, only=_NEEDED_TAGS)
+    start, element = stream.tell(), stream.read(_ELEMENT_BYTES)
     header = _shared_header(dataset, headers)
     if header["Rows"] is None:
         kind = class_of(dataset)
@@ -180,6 +229,6 @@ def _frame(
         or text_of(header, "RescaleType"),
         kvp=number("KVP", "CTXRayDetailsSequence"),
         acquisition=tuple(acquisition),
-        seconds=clock and 3600 * (clock // 10_000) + 60 * (clock // 100 % 100) + clock % 100,
+        seconds=_seconds(clock),
         instance=number("InstanceNumber") or 0,
     )

@@ -2,10 +2,11 @@
 
 import io
 import logging
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +17,10 @@ from pydicom.filereader import read_partial
 from pydicom.tag import BaseTag, Tag
 
 from spinemetry.errors import InputError
+from spinemetry.imaging.dicom.skimming import USUAL_HEADER_BYTES, skim
 from spinemetry.imaging.files import File, is_named_like_dicom, open_file
 
-_FIRST_PIXEL_TAG = 0x7FE00008
-_USUAL_HEADER_BYTES = 32_768
+FIRST_PIXEL_TAG = 0x7FE00008
 _AFTER_POSITION = 0x00200033
 _IDENTIFYING = """
     SOPClassUID SOPInstanceUID Modality PatientName PatientID StudyInstanceUID SeriesInstanceUID
@@ -57,16 +58,17 @@ def without_warnings() -> Iterator[None]:
         logger.disabled = disabled
 
 
-def tags_of(keywords: str) -> list[int]:
-    return [int(Tag(keyword)) for keyword in keywords.split()]
+def tags_of(keywords: str) -> dict[int, str]:
+    return {int(Tag(keyword)): keyword for keyword in keywords.split()}
 
 
-_IDENTIFYING_TAGS = tags_of(_IDENTIFYING)
+_IDENTIFYING_TAGS = frozenset(tags_of(_IDENTIFYING))
+_OF_THE_INSTANCE = tags_of("SOPInstanceUID ImagePositionPatient")
 
 
-def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG, only: list[int] | None = None) -> Dataset:
+def read_header(stream: IO[bytes], before: int = FIRST_PIXEL_TAG, only: Collection[int] = ()) -> Dataset:
     """The elements before a tag, leaving the stream at that tag. The preamble is optional."""
-    start = stream.read(_USUAL_HEADER_BYTES)
+    start = stream.read(USUAL_HEADER_BYTES)
     if start[128:132] != b"DICM" and start[:2] not in (b"\2\0", b"\x08\0", b"\0\x08"):
         raise NotDicom
 
@@ -78,7 +80,7 @@ def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG, only: list[in
         return whole
 
     def parsed(source: IO[bytes]) -> Dataset:
-        return read_partial(source, reached, force=True, specific_tags=only)  # type: ignore[arg-type]
+        return read_partial(source, reached, force=True, specific_tags=list(only))  # type: ignore[arg-type]
 
     with suppress(Exception):  # Parsing is quicker in memory, if the header fits.
         dataset = parsed(head := io.BytesIO(start))
@@ -89,10 +91,15 @@ def read_header(stream: IO[bytes], before: int = _FIRST_PIXEL_TAG, only: list[in
     return parsed(stream)
 
 
-def identity_of(file: File) -> Identity | None:
-    """Whose a DICOM file is, or None for a stray file or an index."""
+def identity_of(file: File, known: dict[tuple, Identity] | None = None) -> Identity | None:
+    """Whose a DICOM file is, or None for a stray file or an index. `known` spares parsing like files."""
+    known = {} if known is None else known
     try:
         with open_file(file) as stream, without_warnings():
+            skimmed = skim(stream, _IDENTIFYING_TAGS, _OF_THE_INSTANCE, _AFTER_POSITION)
+            if skimmed and (like := known.get(skimmed.likeness)):
+                instance = skimmed.own.get("SOPInstanceUID", b"").decode("latin-1").strip("\0 ")
+                return replace(like, instance_uid=instance)
             dataset = read_header(stream, _AFTER_POSITION, _IDENTIFYING_TAGS)
             if is_index(dataset):
                 return None
@@ -107,7 +114,8 @@ def identity_of(file: File) -> Identity | None:
     keywords = "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "Modality"
     study, series, instance, modality = (text_of(header, keyword) for keyword in keywords)
     is_image = not kind or kind.is_private or "Image" in kind.name
-    return Identity(patient_of(header), study, series, instance, modality, is_image)
+    identity = Identity(patient_of(header), study, series, instance, modality, is_image)
+    return known.setdefault(skimmed.likeness, identity) if skimmed else identity
 
 
 def class_of(dataset: Dataset) -> uid.UID | None:
@@ -147,11 +155,21 @@ def numbers_of(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     element = dataset.get_item(keyword, keep_deferred=True)
     if element is None or element.value is None:
         return ()
+    if isinstance(element, RawDataElement) and dictionary_VR(element.tag) in ("DS", "IS", "TM"):
+        return numbers_in(element.value)
     try:
-        if isinstance(element, RawDataElement) and dictionary_VR(element.tag) in ("DS", "IS", "TM"):
-            values = tuple(map(float, element.value.rstrip(b"\0").replace(b",", b".").split(b"\\")))
-        else:
-            values = tuple(map(float, np.atleast_1d(dataset[keyword].value)))
+        return _finite(np.atleast_1d(dataset[keyword].value))
     except (ValueError, TypeError):
         return ()
-    return values if np.isfinite(sum(values)) else ()
+
+
+def numbers_in(text: bytes) -> tuple[float, ...]:
+    return _finite(text.rstrip(b"\0").replace(b",", b".").split(b"\\"))
+
+
+def _finite(parts: Iterable[Any]) -> tuple[float, ...]:
+    try:
+        values = tuple(map(float, parts))
+    except (ValueError, TypeError):
+        return ()
+    return values if math.isfinite(sum(values)) else ()
