@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
-from spinemetry.cores import in_threads
 from spinemetry.errors import InputError
 
 AIR_HU = -1024
-POINTS_AT_ONCE = 25_000
+POINTS_AT_ONCE = 40_000
+"""So many are sampled together, which keeps the work in the processor's cache."""
+_ALIGNED_PIXELS = 1e-6
+"""Without a tilt, the frames start at one row and column but for rounding."""
 THICKEST_SLICE_MM = 5.05
 """Thicker slices blur an endplate by more than a mild fracture moves it."""
 WIDEST_GAP_MM = 6.5
@@ -133,8 +134,8 @@ class Volume:
         depth, row, column = self._to_stack.T @ points.reshape(-1, 3).T
         depths, first_rows, first_columns = self._frame_places
         frame = np.interp(depth, depths, np.arange(-1, len(depths) - 1))
-        row -= np.interp(depth, depths, first_rows)
-        column -= np.interp(depth, depths, first_columns)
+        for along, firsts in ((row, first_rows), (column, first_columns)):
+            along -= np.interp(depth, depths, firsts) if np.ptp(firsts) > _ALIGNED_PIXELS else firsts[0]
         return np.array([frame, row, column]).reshape(3, *points.shape[:-1])
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
@@ -154,12 +155,42 @@ class Volume:
 
         def values_at(part: np.ndarray) -> np.ndarray:
             indices = self.indices(part)
-            values = ndimage.map_coordinates(self.voxels, indices, np.float32, order=order, mode="nearest")
+            values = self._trilinear(indices) if order else self._nearest(indices)
             values[~self._inside(indices)] = outside
             return values
 
         parts = np.array_split(points.reshape(-1, 3), points.size // (3 * POINTS_AT_ONCE) + 1)
-        return np.concatenate(list(in_threads(values_at, parts))).reshape(points.shape[:-1])
+        return np.concatenate([values_at(part) for part in parts]).reshape(points.shape[:-1])
+
+    def _nearest(self, indices: np.ndarray) -> np.ndarray:
+        ends = np.subtract(self.voxels.shape, 1)[:, None]
+        return self.voxels[*(indices + 0.5).astype(np.intp).clip(0, ends)].astype(np.float32)
+
+    def _trilinear(self, indices: np.ndarray) -> np.ndarray:
+        """As `scipy.ndimage.map_coordinates` gives it, in half the time."""
+        _, rows, columns = shape = self.voxels.shape
+        first, axes = np.zeros(indices.shape[1], np.intp), []
+        for along, size, step in zip(
+            indices.astype(np.float32), shape, (rows * columns, columns, 1), strict=True
+        ):
+            low = np.floor(along.clip(0, size - 1, out=along)).clip(0, max(size - 2, 0))
+            first += low.astype(np.intp) * step
+            axes.append((along - low, step * (size > 1)))
+
+        def blend(offset: int, axes: list[tuple[np.ndarray, int]]) -> np.ndarray:
+            if not axes:
+                return self._flat[offset:].take(first, mode="clip").astype(np.float32)
+            (fraction, step), *rest = axes
+            low, high = blend(offset, rest), blend(offset + step, rest)
+            high -= low
+            high *= fraction
+            return np.add(low, high, out=low)
+
+        return blend(0, axes)
+
+    @cached_property
+    def _flat(self) -> np.ndarray:
+        return self.voxels.ravel()
 
     def thinned(self, most_mm: float) -> "Volume":
         """Every so many voxels along each axis, as few as lie no further apart than this."""

@@ -12,6 +12,8 @@ from spinemetry.landmarks.storage import Arrays
 
 PIXELS_AT_ONCE = 32_768
 """Small images pass through together up to this size, which keeps the work in the processor's cache."""
+VALUES_AT_ONCE = 500_000
+"""Of the pixels' neighbourhoods, for the same reason. Those of a whole film would take 70 MB."""
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,12 @@ class Network:
         x = images.astype(np.float32, copy=False)
         outputs: list[np.ndarray] = []
         for layer, weight, bias in zip(self.layers, self.weights, self.biases, strict=True):
-            x = _convolve(x, weight, layer)
-            x += bias
+            x = _convolve(x, weight, bias, layer)
             if layer.joins is not None:
                 skip = outputs[layer.joins]
-                x = skip + x.repeat(2, axis=1).repeat(2, axis=2)[:, : skip.shape[1], : skip.shape[2]]
+                x = skip + x.repeat(2, axis=2).repeat(2, axis=1)[:, : skip.shape[1], : skip.shape[2]]
             if len(outputs) < len(self.layers) - 1:
-                np.maximum(x, 0, out=x)
+                np.maximum(x, np.zeros(x.shape[2:], np.float32), out=x)  # quicker than against a scalar
             outputs.append(x)
         return x
 
@@ -82,11 +83,19 @@ class Network:
         return cls(layers, weights, tuple(arrays[f"bias{i}"] for i in range(len(layers))))
 
 
-def _convolve(x: np.ndarray, weight: np.ndarray, layer: Layer) -> np.ndarray:
-    """Lay each pixel's neighbourhood out as a row, so that the convolution is one matrix product."""
-    reach = layer.dilation * (layer.size // 2)
-    padded = np.pad(x, ((0, 0), (reach, reach), (reach, reach), (0, 0))) if reach else x
-    windows = sliding_window_view(padded, (2 * reach + 1, 2 * reach + 1), axis=(1, 2))  # type: ignore[call-overload]
+def _convolve(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, layer: Layer) -> np.ndarray:
+    """Lay each pixel's neighbourhood out as a row, so that convolving a band is one matrix product."""
+    count, height, width, channels = x.shape
+    kernel, reach = weight.reshape(-1, layer.channels), layer.dilation * (layer.size // 2)
+    if reach:
+        x, inner = np.zeros((count, height + 2 * reach, width + 2 * reach, channels), np.float32), x
+        x[:, reach:-reach, reach:-reach] = inner
+    windows = sliding_window_view(x, (2 * reach + 1, 2 * reach + 1), axis=(1, 2))  # type: ignore[call-overload]
     windows = windows[:, :: layer.stride, :: layer.stride, :, :: layer.dilation, :: layer.dilation]
-    rows = windows.transpose(0, 1, 2, 4, 5, 3).reshape(prod(windows.shape[:3]), -1)
-    return (rows @ weight.reshape(-1, layer.channels)).reshape(*windows.shape[:3], layer.channels)
+    _, rows, columns = windows.shape[:3]
+    out, biases = np.empty((count, rows, columns, layer.channels), np.float32), np.tile(bias, (columns, 1))
+    step = max(1, VALUES_AT_ONCE // (count * columns * len(kernel)))
+    for top in range(0, rows, step):
+        band = windows[:, top : top + step].transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(kernel))
+        np.add((band @ kernel).reshape(count, -1, *biases.shape), biases, out=out[:, top : top + step])
+    return out

@@ -35,8 +35,13 @@ def write_model(path: Path, kind: str, arrays: Arrays, provenance: Mapping[str, 
     header = json.dumps({"format": FORMAT, "kind": kind, "provenance": provenance})
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, header=np.array(header), **arrays)
+    with zipfile.ZipFile(partial, "w") as archive:
+        for name, array in {"header": np.array(header), **arrays}.items():
+            # A network's weights shrink by a tenth, and unpacking them would take longer than running it.
+            is_weights = np.asarray(array).dtype == np.float16
+            archive.compression = zipfile.ZIP_STORED if is_weights else zipfile.ZIP_DEFLATED
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
     partial.replace(path)
 
 

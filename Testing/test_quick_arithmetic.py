@@ -1,0 +1,50 @@
+"""The sampling and the convolution that are written for speed give what SciPy gives."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from spinemetry.imaging.volume import Volume
+from spinemetry.landmarks import network
+from spinemetry.landmarks.network import Layer, Network
+
+quick = settings(max_examples=30, deadline=None, derandomize=True)
+
+
+@quick
+@given(
+    st.integers(0, 10**6), st.tuples(st.integers(2, 6), st.integers(1, 6), st.integers(1, 6)), st.booleans()
+)
+def test_sampling_is_trilinear_or_nearest_up_to_the_voxels_outer_faces(seed, shape, strided):
+    random = np.random.default_rng(seed)
+    voxels = random.integers(-1024, 3000, shape, np.int16)
+    origins = np.arange(shape[0])[:, None] * [1.0, 0, 0]
+    volume = Volume(np.asfortranarray(voxels) if strided else voxels, origins, *np.eye(3)[1:])
+    points = random.uniform(-1, shape, (300, 3))
+    inside = ((points >= -0.5) & (points <= np.subtract(shape, 0.5))).all(axis=1)
+    for order in (0, 1):
+        expected = ndimage.map_coordinates(voxels, points.T, float, order=order, mode="nearest")
+        np.testing.assert_allclose(volume.sample(points, 7, order), np.where(inside, expected, 7), atol=0.01)
+
+
+@quick
+@given(st.integers(0, 10**6), st.sampled_from([1, 3, 5]), st.integers(1, 2), st.integers(1, 2))
+def test_a_layer_is_a_zero_padded_correlation(seed, size, stride, dilation):
+    random = np.random.default_rng(seed)
+    images = random.normal(size=(2, *random.integers(1, 12, 2), 3)).astype(np.float32)
+    weight, bias = random.normal(size=(size, size, 3, 1)).astype(np.float32), np.float32([0.5])
+    spread = np.zeros((1, *[dilation * (size - 1) + 1] * 2, 3))
+    spread[0, ::dilation, ::dilation] = weight[..., 0]
+    expected = ndimage.correlate(images, spread, mode="constant")[:, ::stride, ::stride, 1:2] + bias
+    layer = Network((Layer(1, size, stride, dilation),), (weight,), (bias,))
+    np.testing.assert_allclose(layer(images), expected, atol=1e-4)
+
+
+def test_a_large_image_gives_the_same_in_bands(monkeypatch):
+    random = np.random.default_rng(0)
+    images = random.normal(size=(2, 23, 9, 2))
+    layer = Network((Layer(4),), (random.normal(size=(3, 3, 2, 4)).astype(np.float32),), (np.ones(4, "f4"),))
+    whole = layer(images)
+    monkeypatch.setattr(network, "VALUES_AT_ONCE", 1700)
+    np.testing.assert_allclose(layer(images), whole, atol=1e-5)
