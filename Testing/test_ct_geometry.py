@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ct_shapes import outline
@@ -117,7 +119,19 @@ def test_a_simulated_fracture_takes_the_height_that_it_says(seed, shape, loss):
     broken = collapse.moved(whole)
     before, after = (measure(np.c_[o, np.zeros(33)]).heights for o in (whole, evenly_spaced(broken)))
     assert (1 - after / before).max() == pytest.approx(loss, abs=0.05)
-    assert collapse.sources(broken)[0] == pytest.approx(whole, abs=1e-6)
+    plain = replace(collapse, sclerosis_hu=0, filling=0)
+    for axis in (0, 1):
+        assert plain.warped(broken, lambda p, axis=axis: p[:, axis]) == pytest.approx(
+            whole[:, axis], abs=1e-6
+        )
+
+
+def test_disc_fills_the_hollow_of_a_simulated_sag():
+    whole = outline()
+    sag = 10 * np.sin(np.linspace(0, np.pi, 11))
+    points = whole[5] + np.array([[0, 4], [0, 14]])
+    hollow, marrow = Collapse(whole, sag, 0 * sag, filling=1).warped(points, lambda p: np.full(len(p), 300.0))
+    assert (hollow, marrow) == pytest.approx((75, 300))
 
 
 @quick

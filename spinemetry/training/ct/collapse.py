@@ -1,5 +1,6 @@
 """Simulated fractures: a real vertebra warped into a wedge, biconcave or crush shape of known height loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ CORTEX = 1.0 / PIXEL_MM
 """This much on either side of an endplate moves with it, unsqueezed."""
 FAR = 1e4
 MOST_BY_ONE_ENDPLATE = 0.5
+DISC_HU = 75.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Collapse:
     bulge: float = 0.0
     """The fraction by which the body spreads from front to back."""
     sclerosis_hu: float = 0.0
+    filling: float = 0.0
+    """How fully disc fills the room that an endplate leaves. The rest is the old endplate's blur, stretched."""
 
     @classmethod
     def draw(cls, outline: np.ndarray, shape: Shape, loss: float, random: np.random.Generator) -> "Collapse":
@@ -58,6 +62,7 @@ class Collapse:
             lost * (1 - share),
             loss * random.uniform(0, 0.4),
             loss * random.uniform(0, 350) * (random.random() < 0.7),
+            min(random.uniform(0.2, 1.4), 0.9),
         )
 
     @classmethod
@@ -108,22 +113,32 @@ class Collapse:
         depth = _interpolate(y, *self._knots(x, 1.0))
         return self._frame.inverse()(np.stack([self._widen(x, self._spread(depth), False), depth], axis=-1))
 
-    def sources(
-        self, points: np.ndarray, strength: float | np.ndarray = 1.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Where slab points came from, and the HU that squeezed bone gains there."""
-        local, gain = self._frame(points), np.zeros(points.shape[:-1], np.float32)
+    def warped(
+        self,
+        points: np.ndarray,
+        hu_at: Callable[[np.ndarray], np.ndarray],
+        strength: float | np.ndarray = 1.0,
+    ) -> np.ndarray:
+        """HU at slab points after the collapse, given those before it. Squeezed bone grows denser."""
+        local = self._frame(points)
         half_depth, half_height = np.ptp(self._frame(self.outline), axis=0) / 2
         near = np.abs(local[..., 1]) < half_height + half_depth / 2
         (wide, depth), strength = local[near].T, np.broadcast_to(strength, near.shape)[near]
         x = self._widen(wide, self._spread(depth), True)
         before, after = self._knots(x, strength)
         y = _interpolate(depth, after, before)
-        marrow = np.minimum(np.minimum(y - before[2], before[5] - y), half_depth - np.abs(x))
-        gain[near] = self.sclerosis_hu * np.clip(marrow / 3, 0, 1) * strength
         local[..., 1] -= self._settling * (local[..., 1] < 0)
         local[near] = np.stack([x, y], axis=-1)
-        return self._frame.inverse()(local), gain
+        hu = hu_at(self._frame.inverse()(local))
+
+        marrow = np.minimum(np.minimum(y - before[2], before[5] - y), half_depth - np.abs(x))
+        vacated = np.maximum(
+            np.minimum(depth - before[2] - self._settling, after[2] - depth),
+            np.minimum(before[5] - depth, depth - after[5]),
+        )
+        disc = self.filling * np.clip(vacated / 2, 0, 1) * np.maximum(hu[near] - DISC_HU, 0)
+        hu[near] += self.sclerosis_hu * np.clip(marrow / 3, 0, 1) * strength - disc
+        return hu
 
     def on_volume(self, volume: Volume, midplane: Midplane) -> Volume:
         """The same warp in 3D, in the body's own plane, fading out toward its sides."""
@@ -133,17 +148,17 @@ class Collapse:
         to_plane, across = np.linalg.pinv(axes), midplane.across[round(centre[1])]
         half_width = 0.65 * np.linalg.norm(body_axis(self.outline[CORNERS])) * PIXEL_MM
         in_frame = pixel_grid(volume.voxels.shape[1:]) @ np.stack([volume.column_step, volume.row_step])
-        voxels = volume.voxels.copy()
-        for i, first in enumerate(volume.origins):
+
+        def collapsed_slice(first: np.ndarray) -> np.ndarray:
             offsets = first + in_frame - origin
-            strength = np.clip(1.5 - np.abs(offsets @ across) / half_width, 0, 1)
             points = centre + offsets @ to_plane
-            sources, gain = self.sources(points, strength)
-            moved = np.abs(sources - points).sum(axis=-1) > 1e-3
-            voxels[i][moved] = (
-                volume.sample(origin + offsets[moved] + (sources - points)[moved] @ axes) + gain[moved]
+            return self.warped(
+                points,
+                lambda sources: volume.sample(origin + offsets + (sources - points) @ axes),
+                np.clip(1.5 - np.abs(offsets @ across) / half_width, 0, 1),
             )
-        return replace(volume, voxels=voxels)
+
+        return replace(volume, voxels=np.array([collapsed_slice(first) for first in volume.origins]))
 
 
 def _heights(outline: np.ndarray) -> np.ndarray:

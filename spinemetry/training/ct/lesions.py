@@ -17,15 +17,15 @@ from spinemetry.localisation.outline import (
     body_centre,
     evenly_spaced,
 )
-from spinemetry.training.ct.appearance import polygon_mask
-from spinemetry.training.ct.collapse import ALONG, SHAPES, Collapse
+from spinemetry.training.ct.appearance import add_blob, polygon_mask
+from spinemetry.training.ct.collapse import ALONG, DISC_HU, SHAPES, Collapse
 from spinemetry.training.ct.views import SlabView
 
 FLAT_SHARE = 0.1
 """This share of the fractures leaves a plate (vertebra plana)."""
 PLAIN_SAG_PX = 1.5
 """A simulated sag shows as a sign from this depth under the line between the rims."""
-DISC_HU = 75.0
+GAS_HU = -900.0
 
 
 def fractured(view: SlabView, i: int, usual_loss: float, random: np.random.Generator) -> SlabView:
@@ -48,7 +48,7 @@ def fractured(view: SlabView, i: int, usual_loss: float, random: np.random.Gener
         view = _shown(_with_buckled_wall(view, i, upper, random), i, buckle=1)
     if random.random() < 0.4 * loss:
         view = _shown(_with_cleft(view, i, upper, random), i, cleft=1)
-    return view
+    return _with_gas_in_disc(view, i, upper, random) if random.random() < 0.5 * loss else view
 
 
 def evenly_wedged(view: SlabView, i: int, loss: float) -> SlabView:
@@ -112,10 +112,10 @@ def _warped(view: SlabView, i: int, collapse: Collapse) -> SlabView:
 
     outlines, grid = collapse.moved(view.outlines), pixel_grid(view.pixels.shape)
     outlines[i] = evenly_spaced(outlines[i])
-    sources, gain = collapse.sources(grid - nudge(grid))
-    return replace(
-        view, pixels=sample(view.pixels, sources.round(4), AIR_HU) + gain, outlines=outlines + nudge(outlines)
+    pixels = collapse.warped(
+        grid - nudge(grid), lambda sources: sample(view.pixels, sources.round(4), AIR_HU)
     )
+    return replace(view, pixels=pixels, outlines=outlines + nudge(outlines))
 
 
 def _pressed(view: SlabView, i: int, share: float) -> SlabView:
@@ -155,11 +155,24 @@ def _with_band(view: SlabView, i: int, upper: bool, random: np.random.Generator)
 
 def _with_cleft(view: SlabView, i: int, upper: bool, random: np.random.Generator) -> SlabView:
     """Gas, mostly, or fluid."""
-    cleft = _line_under(view.outlines[i], upper, random.uniform(2, 5), random.uniform(0.5, 3), random)
+    width = np.exp(random.uniform(np.log(0.7), np.log(9)))
+    cleft = _line_under(view.outlines[i], upper, random.uniform(1, 5), width, random)
     filling = random.choice([-900, -600, -300, 20])
     return replace(
         view, pixels=view.pixels + polygon_mask(view.pixels.shape, cleft) * (filling - view.pixels)
     )
+
+
+def _with_gas_in_disc(view: SlabView, i: int, upper: bool, random: np.random.Generator) -> SlabView:
+    """A vacuum beside the broken endplate, which is no cleft."""
+    plate, inward = _endplate(view.outlines[i], upper)
+    place, radii = random.integers(2, 8), random.uniform([2, 1], [9, 2.5])
+    middle, (x, y) = (
+        plate[place] - (radii[1] + random.uniform(0, 1.5)) * inward,
+        plate[place + 1] - plate[place - 1],
+    )
+    gassy = add_blob(view.pixels, middle, radii, -random.uniform(400, 1000), np.arctan2(y, x))
+    return replace(view, pixels=np.maximum(gassy, np.minimum(view.pixels, GAS_HU)))
 
 
 def _with_buckled_wall(view: SlabView, i: int, upper: bool, random: np.random.Generator) -> SlabView:
