@@ -1,4 +1,7 @@
 import json
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,11 +9,14 @@ import SimpleITK as sitk
 
 import spinemetry
 from spinemetry.cli import main
+from spinemetry.ct_model import load_model
 from spinemetry.errors import InputError
 from spinemetry.landmarks.network import Network, u_net
-from spinemetry.localisation.annotations import read_annotation
+from spinemetry.landmarks.storage import read_model
+from spinemetry.localisation.annotations import read_annotation, write_annotation
 from spinemetry.simulation.ct import SPINE, synthetic_ct
 from spinemetry.training.ct.dataset import OWN_ANNOTATIONS, find_scans, read_grades
+from spinemetry.training.ct.old_against_new import comparison
 
 
 def touched(folder, *names):
@@ -71,16 +77,72 @@ def test_an_exported_network_computes_in_numpy_what_it_did_in_pytorch():
     assert network(images.numpy()) == pytest.approx(trainable(images).detach().numpy(), abs=2e-3)
 
 
-def test_evaluation_trains_without_the_fold_that_it_screens(tmp_path):
-    pytest.importorskip("torch")
+def two_phantoms(folder):
     rows = ["scan,ct,mask,fold"]
     for fold in (0, 1):
         phantom = synthetic_ct(SPINE[9:15], {}, (1.6, 1.6, 2.0), seed=fold)
-        save(phantom.ct, tmp_path / f"{fold}.nii")
-        save(phantom.mask, tmp_path / f"{fold}-mask.nii")
+        save(phantom.ct, folder / f"{fold}.nii")
+        save(phantom.mask, folder / f"{fold}-mask.nii")
         rows.append(f"scan{fold},{fold}.nii,{fold}-mask.nii,{fold}")
-    (tmp_path / "scans.csv").write_text("\n".join(rows))
-    (tmp_path / "grades.csv").write_text("scan,level,grade\nscan0,L1,0")
+    (folder / "scans.csv").write_text("\n".join(rows))
+    (folder / "grades.csv").write_text("scan,level,grade\nscan0,L1,0")
+    return str(folder)
+
+
+def test_forests_are_evaluated_without_pytorch(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    out = tmp_path / "out"
+    options = ["--out", str(out), "--effort", "0.01", "--method", "forest", "--fold", "0"]
+    assert main(["evaluate", "ct", two_phantoms(tmp_path), *options]) == 0
+    assert [path.name for path in out.glob("fold-0/*.npz")] == ["ct-forest.npz"]
+    assert "|  | forest |" in (out / "summary.md").read_text()
+
+
+def test_an_adapted_model_is_compared_with_its_start_on_a_patient_that_it_did_not_learn(tmp_path):
+    pytest.importorskip("torch")
+    out = tmp_path / "out"
+    options = ["--from", "shipped", "--out", str(out), "--effort", "0.01"]
+    assert main(["train", "ct", two_phantoms(tmp_path), *options]) == 0
+    assert "| Bodies found | 100.0%, 6/6 [61-100] | 100.0%, 6/6" in (out / "comparison.md").read_text()
+    assert "scan0" not in read_model(out / "ct-network.npz", "ct-network")[1]["scans"]
+    old, new = (load_model(model=place).networks.outliner for place in (None, out))
+    assert 0 < np.abs(new.weights[1] - old.weights[1]).max() < 0.05
+    before = (out / "ct-network.npz").read_bytes()
+    assert main(["train", "ct", str(tmp_path), "--from", str(out), "--out", str(out)]) != 0
+    assert (out / "ct-network.npz").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("found", "corrected_error", "sentence"),
+    [
+        (True, 0.5, "new model is better"),
+        (True, 1.5, "old model"),
+        (False, 0.5, "each wins"),
+        (True, 1, "differ"),
+    ],
+)
+def test_models_are_compared_on_the_outlines_that_a_reader_corrected(found, corrected_error, sentence):
+    def trial(found, corrected_error, own_error):
+        bodies = [(True, True, corrected_error), (True, False, own_error), (found, False, own_error)]
+        bodies = [
+            {"found": f, "by_people": p, "point_to_curve": e, "grade": None, "rough": False}
+            for f, p, e in bodies
+        ]
+        return {"scan": "a", "subject": "a", "levels_known": False, "bodies": bodies}
+
+    assert sentence in comparison([trial(True, 1, 0)], [trial(found, corrected_error, 3)])
+
+
+def test_an_annotation_keeps_which_bodies_were_corrected_and_the_first_releases_open(tmp_path):
+    first = read_annotation(Path(__file__).parent / "stored/annotation-format-1.mrk.json")
+    assert (len(first.levels), first.labelled_by, first.corrected) == (4, "model, corrected in Slicer", ())
+    write_annotation(replace(first, corrected=first.levels[1:2]), tmp_path / "a.mrk.json")
+    assert read_annotation(tmp_path / "a.mrk.json").corrected == first.levels[1:2]
+
+
+def test_evaluation_trains_without_the_fold_that_it_screens(tmp_path):
+    pytest.importorskip("torch")
+    two_phantoms(tmp_path)
     out = tmp_path / "out"
     options = ["--out", str(out), "--effort", "0.002", "--method", "network", "--fold", "0"]
     assert main(["evaluate", "ct", str(tmp_path), *options]) == 0

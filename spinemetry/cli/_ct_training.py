@@ -5,6 +5,7 @@ from typing import Final
 
 from spinemetry.cli.batch_options import path, positive
 from spinemetry.cli.terminal import TerminalProgress, complain, say
+from spinemetry.errors import InputError
 
 METHODS: Final = ("network", "forest")
 
@@ -27,7 +28,13 @@ def _add_parser(subparsers: argparse._SubParsersAction, purpose: str, out: str) 
 def add_train_parser(subparsers: argparse._SubParsersAction) -> None:
     parser = _add_parser(subparsers, "train the CT models", "gets the models; give it to screen as --model")
     parser.add_argument("--hold-out", type=int, metavar="FOLD", help="leave this fold out")
-    parser.set_defaults(work=_train)
+    parser.add_argument(
+        "--from",
+        dest="start",
+        metavar="MODEL",
+        help="adapt this model, or `shipped`, and compare old and new",
+    )
+    parser.set_defaults(work=lambda arguments: _adapt(arguments) if arguments.start else _train(arguments))
 
 
 def add_evaluate_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -53,6 +60,27 @@ def _train(arguments: argparse.Namespace) -> int:
         for method in (arguments.method,) if arguments.method else METHODS:
             train(method, training, arguments.data, arguments.out, arguments.seed, arguments.effort, progress)
     say(f"Trained on {sum(m.is_real for m in training)} scans. The models are in {arguments.out}")
+    return 0
+
+
+def _adapt(arguments: argparse.Namespace) -> int:
+    from spinemetry.ct_model import load_model, model_file
+    from spinemetry.training.ct.adapting import adapt, scans_to_hold_out
+    from spinemetry.training.ct.pictures import all_grades, all_scans
+
+    source, out = None if arguments.start == "shipped" else path(arguments.start), arguments.out
+    if arguments.method == "forest":
+        raise InputError("--from adapts the networks; forests can only be grown anew")
+    if model_file("network", source).resolve() == (out / "ct-network.npz").resolve():
+        raise InputError(f"{out}: holds the model to start from, which the new one mustn't replace")
+    start, scans = load_model("network", source), all_scans(arguments.data, arguments.annotations)
+    held_out, grades = scans_to_hold_out(scans, arguments.hold_out), all_grades(arguments.data)
+    with TerminalProgress() as progress:
+        text = adapt(
+            start, scans, held_out, grades, out, arguments.seed, arguments.effort, progress, _left_out
+        )
+    for line in (*text.splitlines(), f"The new model is in {out}"):
+        say(line)
     return 0
 
 

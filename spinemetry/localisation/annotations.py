@@ -1,6 +1,7 @@
 """Outlines on disk: a Slicer markups file with one closed curve for each body, named by its level."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,12 +32,15 @@ class Annotation:
     """Why an outline is only a rough one, if it is."""
     levels_certain: bool
     labelled_by: str
+    corrected: tuple[str, ...] = ()
+    """The levels whose outlines a reader drew or moved. A model's other outlines are its own opinion."""
 
     @classmethod
-    def of(cls, spine: Spine, labelled_by: str) -> "Annotation":
+    def of(cls, spine: Spine, labelled_by: str, corrected: Sequence[str] = ()) -> "Annotation":
         outlines = spine.slab.midplane.to_lps(np.array([body.outline for body in spine.bodies]))
         levels = tuple(body.level or "" for body in spine.bodies)
-        return cls(outlines, levels, tuple(b.flaw for b in spine.bodies), spine.levels_certain, labelled_by)
+        flaws = tuple(body.flaw for body in spine.bodies)
+        return cls(outlines, levels, flaws, spine.levels_certain, labelled_by, tuple(corrected))
 
 
 def write_annotation(annotation: Annotation, path: Path) -> None:
@@ -53,6 +57,7 @@ def write_annotation(annotation: Annotation, path: Path) -> None:
         "format": FORMAT,
         "labelled_by": annotation.labelled_by,
         "levels_certain": annotation.levels_certain,
+        "corrected": annotation.corrected,
     }
     document = {"@schema": SCHEMA, "spinemetry": about, "markups": curves}
     path.write_text(json.dumps(document, separators=(",", ":")) + "\n", encoding="utf-8")
@@ -73,4 +78,5 @@ def read_annotation(path: Path) -> Annotation:
         bodies.append((curve.positions_lps, curve.labels[0], curve.descriptions[0] or None))
     outlines, levels, flaws = zip(*sorted(bodies, key=lambda body: -body[0][:, 2].mean()), strict=True)
     certain, labeller = about.get("levels_certain", True), about.get("labelled_by", "unknown")
-    return Annotation(np.array(outlines), levels, flaws, certain, labeller)
+    corrected = tuple(level for level in levels if level in about.get("corrected", ()))
+    return Annotation(np.array(outlines), levels, flaws, certain, labeller, corrected)

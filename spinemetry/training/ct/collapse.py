@@ -34,7 +34,7 @@ class Collapse:
     """The fraction by which the body spreads from front to back."""
     sclerosis_hu: float = 0.0
     filling: float = 0.0
-    """How fully disc fills the room that an endplate leaves. The rest is the old endplate's blur, stretched."""
+    """How fully disc fills the room that an endplate leaves. The rest is that endplate's blur."""
 
     @classmethod
     def draw(cls, outline: np.ndarray, shape: Shape, loss: float, random: np.random.Generator) -> "Collapse":

@@ -141,7 +141,8 @@ def annotation_of(scan: Scan, mask: Volume | None) -> tuple[Annotation, np.ndarr
     )
     certain = drawn.levels_certain if drawn else bool(spine and spine.levels_certain)
     labeller = drawn.labelled_by if drawn else scan.mask_by
-    return Annotation(np.array(outlines), levels, flaws, certain, labeller), np.array(masked)
+    corrected = drawn.corrected if drawn else ()
+    return Annotation(np.array(outlines), levels, flaws, certain, labeller, corrected), np.array(masked)
 
 
 def read_grades(data: Path) -> dict[tuple[str, str], int]:

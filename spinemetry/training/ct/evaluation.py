@@ -56,18 +56,14 @@ def _run_fold(
 ) -> None:
     folder, held_out = protocol.out / f"fold-{fold}", [scan for scan in scans if scan.fold == fold]
     folder.mkdir(parents=True, exist_ok=True)
-    needed: list[Method] = [
-        "network",
-        *(m for m in protocol.methods if m != "network"),
-    ]  # forests need its norms
     grades = all_grades(protocol.data)
-    if untrained := [method for method in needed if not model_file(method, folder).exists()]:
+    if untrained := [method for method in protocol.methods if not model_file(method, folder).exists()]:
         training = gather(
             [scan for scan in scans if scan.fold != fold], grades, protocol.seed, progress, skipped
         )
         for method in untrained:
             train(method, training, protocol.data, folder, protocol.seed, protocol.effort, progress)
-    for method in needed:
+    for method in protocol.methods:
         path = model_file(method, folder)
         if seen := {scan.name for scan in held_out} & set(read_model(path, f"ct-{method}")[1]["scans"]):
             raise InputError(f"{path}: was trained on {min(seen)}, which it is to be tested on")

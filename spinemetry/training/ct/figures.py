@@ -53,10 +53,10 @@ def summary_of(trials: Sequence[Trial]) -> str:
     ):
         columns = [figures(by_method[method]) for method in methods]
         rows = [[name, *(column[name] for column in columns)] for name in (columns or [{}])[0]]
-        sections.append(_table(title, ["", *methods], rows))
+        sections.append(table(title, ["", *methods], rows))
     sections += [
-        _table("Real fractures", ["", "network"], _on_real_fractures(by_method.get("network", [])).items()),
-        _table("Altered copies", ["", "network"], _on_copies(by_method.get("network", [])).items()),
+        table("Real fractures", ["", "network"], _on_real_fractures(by_method.get("network", [])).items()),
+        table("Altered copies", ["", "network"], _on_copies(by_method.get("network", [])).items()),
         _from_masks(of_kind(trials, "mask")),
         _by_grade(by_method),
     ]
@@ -142,7 +142,7 @@ def _from_masks(trials: Sequence[Trial]) -> str:
             }
         )
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    return _table(
+    return table(
         "From masks, against radiologists' grades", ["", "all masks", "masks kept for evaluation"], rows
     )
 
@@ -251,7 +251,7 @@ def _by_grade(by_method: dict[str, list[Trial]]) -> str:
                         failed,
                     ]
                 )
-    return _table(
+    return table(
         "Point-to-curve error by grade (the paper's table 1)",
         ["Method", "Bodies", "Found", "Median", "Over 2 mm"],
         rows,
@@ -271,7 +271,7 @@ def _stages(trials: Sequence[Trial]) -> str:
                 share(kept <= 5),
             ]
         )
-    return _table(
+    return table(
         "The forests' initialisation, against all labels", ["", "Rejected", "Median", "Within 5 mm"], rows
     )
 
@@ -304,6 +304,6 @@ def _auc(bodies: Sequence[dict], name: str) -> str:
     return f"{area.value:.3f} [{area.low:.2f}-{area.high:.2f}] ({broken.sum()} of {len(broken)})"
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return f"## {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,13 +51,16 @@ def train(
             progress,
             effort,
         )
-    provenance = {
+    save_model(model, out, provenance_of(training, seed, effort))
+
+
+def provenance_of(training: Sequence[TrainingScan], seed: int, effort: float) -> dict[str, Any]:
+    return {
         "software": VERSION,
         "seed": seed,
         "effort": effort,
-        "scans": [m.scan.name for m in training],
+        "scans": [each.scan.name for each in training],
     }
-    save_model(model, out, provenance)
 
 
 def _fit_networks(

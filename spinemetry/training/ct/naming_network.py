@@ -22,7 +22,9 @@ from spinemetry.training.network_fitting import fit_network
 BOUNDARY_LEVELS = ("C7", "T1", "T12", "L1", "L5", "S1")
 
 
-def fit_namer(views: Sequence[NamingView], steps: int, seed: int, progress: Progress) -> Network:
+def fit_namer(
+    views: Sequence[NamingView], steps: int, seed: int, progress: Progress, start: Network | None = None
+) -> Network:
     def loss(outputs: torch.Tensor, regions: torch.Tensor, levels: torch.Tensor) -> torch.Tensor:
         answers = outputs[:, *ANSWER_CELL]
         region_loss = functional.cross_entropy(answers[:, :-1], regions.long(), label_smoothing=0.02)
@@ -30,7 +32,9 @@ def fit_namer(views: Sequence[NamingView], steps: int, seed: int, progress: Prog
 
     layers = u_net([16, 32, 48], outputs=len(REGIONS) + 1, first_stride=2, rises=0)
     example = partial(namer_example, views)
-    return fit_network("naming", layers, example, loss, steps, rate=4e-3, seed=seed, progress=progress)
+    return fit_network(
+        "naming", start or layers, example, loss, steps, rate=4e-3, seed=seed, progress=progress
+    )
 
 
 def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> tuple[np.ndarray, ...]:

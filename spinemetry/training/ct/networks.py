@@ -23,6 +23,8 @@ AXIAL_CROP = (56, 56)
 SLAB_CROP = (112, 80)
 PATCH = (point_votes.PATCH, point_votes.PATCH)
 VOTE_SPREAD = 0.6
+CORRECTED_WEIGHT = 5
+"""A body that a reader corrected is drawn this many times as often as another."""
 
 
 def _presence_loss(
@@ -38,7 +40,9 @@ def _offset_loss(outputs: torch.Tensor, targets: torch.Tensor, weights: torch.Te
     return (errors * weights).sum() / (weights.sum() + 1)
 
 
-def fit_tracker(views: Sequence[AxialView], steps: int, seed: int, progress: Progress) -> Network:
+def fit_tracker(
+    views: Sequence[AxialView], steps: int, seed: int, progress: Progress, start: Network | None = None
+) -> Network:
     def loss(outputs: torch.Tensor, presence: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return _presence_loss(outputs[..., 0], presence, 1.0) + 8 * _offset_loss(
             outputs[..., 1:], targets, presence**2
@@ -46,7 +50,7 @@ def fit_tracker(views: Sequence[AxialView], steps: int, seed: int, progress: Pro
 
     layers = u_net([12, 28, 48], outputs=5, first_stride=tracking.STRIDE)
     example = partial(tracker_example, [view for view in views if len(view.known)])
-    return fit_network("tracking", layers, example, loss, steps, seed=seed, progress=progress)
+    return fit_network("tracking", start or layers, example, loss, steps, seed=seed, progress=progress)
 
 
 def tracker_example(views: Sequence[AxialView], random: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -158,7 +162,8 @@ def outliner_example(pool: SlabPool, random: np.random.Generator) -> tuple[np.nd
     view = pool.draw(random)
     if not view.exact.any() or random.random() < 0.03:
         return _decoy_example(view, random) if random.random() < 0.5 else outliner_example(pool, random)
-    outline = view.outlines[random.choice(np.flatnonzero(view.exact))]
+    odds = view.exact * np.where(np.isin(view.levels, view.corrected), CORRECTED_WEIGHT, 1)
+    outline = view.outlines[random.choice(len(odds), p=odds / odds.sum())]
     depth = np.linalg.norm(body_axis(outline[CORNERS]))
     corners = outline[CORNERS] + depth * random.normal(0, 0.05, 2)
     pose = point_votes.patch_pose(corners, np.exp(random.normal(0, 0.08)), random.normal(0, 0.1))

@@ -67,13 +67,8 @@ def trials_of(
             yield about | {"kind": "limb", "method": method, "verdict": screen(ct, model=model).verdict}
         return
 
-    truth, masked = annotation_of(scan, mask)
-    about["levels_known"] = truth.levels_certain
-    known = [
-        {"grade": grades.get(level), "by_people": bool(from_mask and scan.mask_by == "people")}
-        for level, from_mask in zip(truth.levels, masked, strict=True)
-    ]
-    case = _Case(ct, truth, known)
+    case = _case_of(scan, ct, mask, grades)
+    about["levels_known"] = case.truth.levels_certain
     if is_picture(scan):
         if "network" in models:
             yield about | {"kind": "picture", "method": "network"} | _on_picture(case, models["network"])
@@ -84,6 +79,26 @@ def trials_of(
         for method, model in models.items():
             if method == "network" or kind == "simulated":
                 yield about | {"kind": kind, "method": method} | _compared(screen(copy.ct, model=model), copy)
+
+
+def trial_as_it_is(scan: Scan, model: CtModel, grades: Mapping[str, int]) -> Trial:
+    """One outlined CT, without copies."""
+    assert scan.ct
+    case = _case_of(scan, read_volume(scan.ct), read_mask(scan.mask) if scan.mask else None, grades)
+    about = {"scan": scan.name, "subject": scan.subject, "levels_known": case.truth.levels_certain}
+    return about | _compared(screen(case.ct, model=model), case)
+
+
+def _case_of(scan: Scan, ct: Volume, mask: Volume | None, grades: Mapping[str, int]) -> _Case:
+    truth, masked = annotation_of(scan, mask)
+    known = [
+        {
+            "grade": grades.get(level),
+            "by_people": bool(scan.mask_by == "people" if from_mask else level in truth.corrected),
+        }
+        for level, from_mask in zip(truth.levels, masked, strict=True)
+    ]
+    return _Case(ct, truth, known)
 
 
 def _on_picture(case: _Case, model: CtModel) -> Trial:

@@ -41,6 +41,8 @@ class SlabView:
     """The radiologists' for each body, or NaN."""
     signs: np.ndarray = field(default_factory=lambda: np.empty((0, len(SIGNS))))
     """For each body and each of `SIGNS`: 1 if it shows, 0 if not, and NaN if nobody knows."""
+    corrected: tuple[str, ...] = ()
+    """The levels that a reader corrected, which have the most to teach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,7 @@ def slab_view(
         slab.slices,
         graded,
         np.array([_signs_of(*body) for body in zip(annotation.outlines_lps, graded, strict=True)]),
+        annotation.corrected,
     )
 
 
