@@ -17,7 +17,8 @@ from spinemetry.reports.cobb_course import course_section
 from spinemetry.reports.page import paste
 from spinemetry.review.panes import Pane, Stack, edged, marked, path
 
-WINDOWS = (("as stored", (128, 256)), ("dark parts", (80, 150)), ("light parts", (185, 140)))
+WINDOWS = (("around the chosen line", None), ("as stored", (128, 256)))
+"""Level and width. The page fits the first to the close view, since a film's tones vary along the spine."""
 FIELD = 2.6
 """The side of the close view, in widths of a body."""
 

@@ -7,7 +7,7 @@ import {follow} from "./shared.js";
 
 const AGAIN = " To leave this case anyway, press the key again.";
 const SETTLING_MS = 200;  // lets a case appear before any other work begins
-let settings, panes, chosen, windowCount;
+let settings, panes, chosen, windowCount, fitting;
 
 const settingsOf = page => JSON.parse(one("#viewer", page).dataset.settings);
 const shown = (...roles) => panes.filter(pane => !pane.element.hidden && roles.includes(pane.role));
@@ -25,6 +25,7 @@ function choose(target, recentre = true) {
     pane.element.hidden = !centre && pane.role !== "whole";
     if (centre && recentre && pane.role !== "whole") pane.centreOn(...JSON.parse(centre));
   }
+  if (fitting && recentre) fitWindow();
 }
 
 function step(by) {
@@ -49,18 +50,35 @@ function scroll(pane, by) {
   }
 }
 
-function setWindow(level, width) {
+function showWindow(level, width) {
   [one("#level").value, one("#width").value] = [Math.round(level), Math.max(1, Math.round(width))];
+}
+
+function setWindow(level, width) {
+  showWindow(level, width);
   applyWindow();
 }
 
 const currentWindow = () => [Number(one("#level").value), Math.max(1, Number(one("#width").value))];
-const applyWindow = () => panes.forEach(pane => pane.setWindow(...currentWindow()));
 
-function nextWindow() {
-  const [name, window] = settings.windows[++windowCount % settings.windows.length];
-  setWindow(...window);
-  tell(`Window: ${name}`);
+function applyWindow() {
+  fitting = false;
+  panes.forEach(pane => pane.setWindow(...currentWindow()));
+}
+
+// A window without numbers follows the chosen line, and leaves the other views as they are stored.
+function useWindow(count) {
+  const [name, window] = settings.windows[(windowCount = count) % settings.windows.length];
+  setWindow(...window ?? settings.windows.at(-1)[1]);
+  if ((fitting = !window)) fitWindow();
+  return name;
+}
+
+function fitWindow() {
+  const pane = shown("main")[0], window = pane?.windowOfMiddle();
+  if (!window) return;
+  showWindow(...window);
+  pane.setWindow(...currentWindow());
 }
 
 const views = {
@@ -75,10 +93,10 @@ const views = {
   out: () => closeViews().forEach(pane => pane.zoom.by(1 / 1.3)),
   reset() {
     for (const pane of panes) pane.zoom.show(pane.zoom.home), pane.setSlice(pane.nearest(0));
-    setWindow(...settings.windows[windowCount = 0][1]);
+    useWindow(0);
     choose(chosen);
   },
-  window: nextWindow,
+  window: () => tell(`Window: ${useWindow(windowCount + 1)}`),
   lines: button => button.setAttribute("aria-pressed", !one("#viewer").classList.toggle("bare")),
   help: () => one("#help").showModal(),
   previous: () => leave(() => history.back()),
@@ -186,12 +204,13 @@ async function begin(pixels) {
   settings = settingsOf(document);
   panes = all(".pane").map(element => new Pane(element, settings.values));
   panes.forEach(listenTo);
-  setWindow(...settings.windows[windowCount = 0][1]);
+  useWindow(0);
   choose(settings.first);
   await pixels.then(
     bytes => panes.forEach(pane => pane.show(bytes.get(pane.stack?.address))),
     error => tell(`No images: ${error.message}`, true),
   );
+  if (fitting) fitWindow();
   document.body.dataset.ready = "";
   setTimeout(() => {
     catchUp();

@@ -2,6 +2,9 @@
 import {one} from "./page.js";
 import {Zoom} from "./shared.js";
 
+const BLACK = 4;  // JPEG leaves a blacked-out pixel up to this bright
+const NARROWEST = 24;  // a narrower window would show little but the picture's rounding
+
 export class Pane {
   // A stack has a byte for each pixel, and `values` says what each byte stands for.
   constructor(element, values) {
@@ -40,6 +43,23 @@ export class Pane {
     const grey = Uint8ClampedArray.from(this.values, value => 255 * ((value - level) / width + 0.5));
     this.colours = Uint32Array.from(grey, value => 0xff000000 | value * 0x010101);
     this.paint();
+  }
+
+  // The level and width that span the tones in the middle of the view. Pixels that were blacked out don't count.
+  windowOfMiddle() {
+    if (!this.codes) return undefined;
+    const {left, top, step, columns, rows} = this.stack, {x, y, width, height} = this.zoom.box, codes = [];
+    const span = (start, length, most) => [0.3, 0.7].map(
+      share => Math.max(0, Math.min(most, Math.round((start + share * length) / step))));
+    const [first, last] = span(x - left, width, columns), [upper, lower] = span(y - top, height, rows);
+    for (let row = upper; row < lower; row++) {
+      const start = (this.slice * rows + row) * columns;
+      codes.push(...this.codes.subarray(start + first, start + last).filter(code => code > BLACK));
+    }
+    if (!codes.length) return undefined;
+    const sorted = Uint8Array.from(codes).sort();
+    const [low, high] = [0.02, 0.98].map(share => this.values[sorted[Math.floor(share * sorted.length)]]);
+    return [(low + high) / 2, Math.max(1.4 * (high - low), NARROWEST)];
   }
 
   // Show a box of this size about a point.
