@@ -62,6 +62,35 @@ def test_a_series_spread_over_folders_is_one_case_but_a_copy_is_another(tmp_path
     assert found() == [("first", 6), ("second", 6)]
 
 
+def test_a_study_is_one_case_however_many_inputs_hold_its_series(tmp_path, found):
+    study = a_study("a")
+    chest, abdomen = (write(tmp_path / "a" / name, slices(SCAN, study)) for name in ("chest", "abdomen"))
+    pelvis = write(tmp_path / "later" / "pelvis", slices(SCAN, study))
+    other = write(tmp_path / "a" / "other", slices(SCAN, a_study("a")))
+    assert found(chest, other, abdomen) == [("a", 12), ("a/other", 6)]
+    assert found(chest, pelvis) == [("a/chest", 12)]
+
+
+def test_series_without_a_study_uid_may_be_two_patients_and_are_not_joined(tmp_path, found):
+    for name in "ab":
+        write(tmp_path / name, slices(SCAN, {**a_study("anonymous"), "StudyInstanceUID": ""}))
+    assert found() == found(tmp_path / "a", tmp_path / "b") == [("a", 6), ("b", 6)]
+
+
+def test_an_unreadable_folder_keeps_only_the_study_that_it_may_belong_to_from_being_cleared(tmp_path, a_pool):
+    for patient in "abc":
+        write(tmp_path / patient / "chest", slices(SCAN, a_study(patient)))
+    for ruined in ("a/abdomen/files", "d"):
+        for path in write(tmp_path / ruined, slices(SCAN), "IM{}").iterdir():
+            path.write_bytes(b"garbage")
+
+    def in_doubt(*inputs):
+        return [Path(case.place) for case in find_cases(inputs, False, a_pool) if case.unseen]
+
+    assert in_doubt(tmp_path) == in_doubt(*(tmp_path / "a").iterdir()) == [tmp_path / "a" / "chest"]
+    assert in_doubt(tmp_path / "b" / "chest", tmp_path / "a" / "abdomen") == []
+
+
 def test_a_zip_of_many_patients_gives_a_case_for_each(tmp_path, found):
     for patient in "ab":
         write(tmp_path / "export" / patient, slices(SCAN, a_study(patient)))

@@ -218,7 +218,8 @@ def test_a_later_studys_dicom_report_tells_of_a_prior_that_was_screened_after_it
 
 def test_series_that_were_screened_apart_become_one_case(run, scans, out):
     study = a_study()
-    run(*(a_series(scans / name, study, FRACTURED) for name in ("abdomen", "chest")))
+    for name in ("abdomen", "chest"):
+        run(a_series(scans / name, study, FRACTURED))
     spinemetry.decide(next(out.glob("chest-*")), "AB", confirm=True)
     run()
     assert states(out) == [("suspected_fracture", "confirmed")]

@@ -84,7 +84,7 @@ def test_the_radiograph_demo_measures_its_curve(command, tmp_path):
 def test_an_unreadable_input_gets_one_line_and_status_1_after_the_others(command, tmp_path, a_phantom, capfd):
     series = slices(a_phantom.ct)
     write(tmp_path / "scan", series)
-    write(tmp_path / "scout", [localiser(series[0])])
+    write(tmp_path / "scout", [localiser(slices(axial())[0])])
     (tmp_path / "bad.nii.gz").write_bytes(b"junk")
     assert command("screen bad.nii.gz scan scout --out out --jobs 2") == 1
     [line] = capfd.readouterr().err.splitlines()

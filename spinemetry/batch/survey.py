@@ -50,6 +50,10 @@ class Find:
     instances: frozenset[str] = frozenset()
     """A sample of its instance UIDs, by which a copy is told from a continuation."""
     has_images: bool = True
+    whole: str = ""
+    """The same for all the shares of a study. Without a study UID, only a series can be put together."""
+    unreadable: bool = False
+    """Whether it seems to be DICOM, but nothing in it says whose it is."""
 
 
 def survey(listing: Listing, films: bool, progress: Progress) -> list[Find]:
@@ -121,9 +125,10 @@ def _finds(
         instances = sorted(who.instance_uid for _, who in members)
         sample = frozenset(instances[:2] + instances[-2:]) - {""}
         series = frozenset(who.series_uid for _, who in members) - {""}
-        yield Find(replace(case(own, where(own), study), uids=series), sample, study in imaged)
+        whole = study if members[0][1].study_uid else digest(study, sorted(series))
+        yield Find(replace(case(own, where(own), study), uids=series), sample, study in imaged, whole)
     if damaged and len(imaged) != 1:
-        yield Find(case(damaged, where(damaged)))
+        yield Find(case(damaged, where(damaged)), unreadable=True)
 
 
 def _identify(file: File, known: "dict[tuple, Identity]") -> "Identity | InputError | None":
