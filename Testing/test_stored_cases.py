@@ -254,14 +254,16 @@ def test_a_confirmed_patient_stays_on_the_nurses_list_whatever_file_is_damaged(o
     assert referral["fractures"].startswith("T12 moderate") and "damaged" in row.reason
 
 
-@pytest.mark.parametrize(("uid", "listed"), [("1.2", ["P1"]), ("1.3", [])])
-def test_a_study_whose_images_were_replaced_keeps_its_patient_listed_until_it_is_read(out, uid, listed):
+@pytest.mark.parametrize(
+    ("old", "new", "listed"), [("1.2", "1.2", ["P1"]), ("1.2", "1.3", []), (None, None, ["P1"])]
+)
+def test_a_study_whose_images_were_replaced_keeps_its_patient_listed_until_it_is_read(out, old, new, listed):
     def of_study(result, uid):
         return replace(result, scan=replace(result.scan, study_uid=uid))
 
-    record(case := stored(out, "a", of_study(a_ct(T12=WEDGE), "1.2")), "AB", confirm=True)
+    record(case := stored(out, "a", of_study(a_ct(T12=WEDGE), old)), "AB", confirm=True)
     set_aside(case, [], "mark")
-    stored(out, "a", of_study(a_ct(), uid))
+    stored(out, "a", of_study(a_ct(), new))
     ResultsFolder(out).refresh()
     assert [referral["patient_id"] for referral in table_in(out / "referrals.csv")] == listed
     spinemetry.decide(case, reader="AB", dismiss=True)

@@ -103,10 +103,25 @@ def test_the_audit_counts_alerts_as_they_were_measured():
         row_for("clear", a_ct()),
         row_for("earlier", a_ct(study_date="2025-02-28")),
         row_for("film", a_film()),
+        Row("damaged", "damaged", "failed", kind="ct"),
     ]
     assert monthly_audit(rows) == [
-        Month("2025-03", 5, alerted=3, confirmed=2, dismissed=1, referred=1, unread=1, share_confirmed=1 / 3),
-        Month("2025-02", 1, 0, 0, 0, 0, 0, None),
+        Month(
+            "2025-03", 5, 0, alerted=3, confirmed=2, dismissed=1, referred=1, unread=1, share_confirmed=1 / 3
+        ),
+        Month("2025-02", 1, 0, 0, 0, 0, 0, 0, None),
+        Month(
+            "",
+            screened=0,
+            failed=1,
+            alerted=0,
+            confirmed=0,
+            dismissed=0,
+            referred=0,
+            unread=0,
+            share_confirmed=None,
+        ),
+        Month("All", 6, 1, 3, 2, 1, 1, 1, 1 / 3),
     ]
 
 

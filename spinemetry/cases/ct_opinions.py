@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from spinemetry.cases.ct_in_force import opinions_in_force
-from spinemetry.cases.ct_outlines import place_among, whole_doubt, with_vertebrae
+from spinemetry.cases.ct_outlines import place_among, with_vertebrae
 from spinemetry.cases.decisions import (
     Decision,
     Dismissal,
@@ -18,7 +18,7 @@ from spinemetry.cases.decisions import (
 )
 from spinemetry.cases.places import all_among, extent_of, flagged_places, share_frame, vertebra_at
 from spinemetry.fractures.result import Finding, Screening, Vertebra
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import with_verdict
 from spinemetry.localisation.outline import POINTS
 from spinemetry.result import Status
 from spinemetry.studies import merged
@@ -54,15 +54,11 @@ def _ruling(screening: Screening, decisions: Sequence[Decision]) -> Dismissal | 
 
 
 def _with_verdict(screening: Screening, ruling: Dismissal | StatedVerdict | None) -> Screening:
-    """A deformity that a reader has seen needs no further review, and no settled body is a reason for one."""
-    vertebrae, doubt = screening.vertebrae, whole_doubt(screening)
     if isinstance(ruling, StatedVerdict):
         return replace(screening, verdict=ruling.verdict)
-    if isinstance(ruling, Dismissal) and not any(v.flagged or v.confirmed for v in vertebrae):
+    if isinstance(ruling, Dismissal) and not any(v.flagged or v.confirmed for v in screening.vertebrae):
         return replace(screening, verdict="no_fracture_found", reason=None)
-    verdict, _ = verdict_on([_as_settled(v) if v.reader else v for v in vertebrae], doubt)
-    _, reason = verdict_on([_as_sound(v) if v.reader else v for v in vertebrae], doubt)
-    return replace(screening, verdict=verdict, reason=reason) if vertebrae else screening
+    return with_verdict(screening) if screening.vertebrae else screening
 
 
 def ct_status(screening: Screening, decisions: Sequence[Decision]) -> Status:
@@ -139,11 +135,3 @@ def _judged(vertebra: Vertebra, reader: str, opinion: Opinion) -> Vertebra:
         measured_finding=vertebra.finding if first else vertebra.measured_finding,
         measured_grade=vertebra.grade if first else vertebra.measured_grade,
     )
-
-
-def _as_settled(vertebra: Vertebra) -> Vertebra:
-    return replace(vertebra, height_loss_range=None) if vertebra.confirmed else _as_sound(vertebra)
-
-
-def _as_sound(vertebra: Vertebra) -> Vertebra:
-    return replace(vertebra, finding="normal", grade=0, height_loss=0.0, height_loss_range=None, signs=())

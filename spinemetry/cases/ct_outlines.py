@@ -13,7 +13,7 @@ from spinemetry.ct_model import CtModel, load_model
 from spinemetry.ct_stages import regraded
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.fractures.signs import SIGNS
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import with_verdict
 from spinemetry.imaging.levels import rank
 from spinemetry.localisation.checks import gap_in
 from spinemetry.localisation.outline import body_centre
@@ -58,11 +58,6 @@ def with_vertebrae(part: Screening, vertebrae: Sequence[Vertebra]) -> Screening:
 def place_among(vertebrae: Sequence[Vertebra], centre_lps: np.ndarray) -> int:
     """The index that a new body would have, from head to foot."""
     return sum(bool(vertebra.centre_lps[2] > centre_lps[2]) for vertebra in vertebrae)
-
-
-def whole_doubt(screening: Screening) -> str | None:
-    """All that keeps a study from being cleared, apart from its vertebrae."""
-    return "; ".join(filter(None, [screening.doubt, *screening.unseen])) or None
 
 
 def differs(first_lps: np.ndarray, second_lps: np.ndarray, by_mm: float = MOVED_MM) -> bool:
@@ -152,9 +147,8 @@ def _regraded(measured: Screening, part: Screening, model: CtModel | None) -> Sc
     vertebrae = [next(screened) if is_screened(v.level) else v for v in part.vertebrae]
     vertebrae = [vertebra for vertebra in vertebrae if is_screened(vertebra.level) or vertebra.flagged]
     graded = replace(measured, levels_certain=part.levels_certain, doubt=_doubt(measured, part))
-    verdict, reason = verdict_on(vertebrae, whole_doubt(graded))
     models = tuple(dict.fromkeys(measured.models + model.versions))
-    return replace(with_vertebrae(graded, vertebrae), verdict=verdict, reason=reason, models=models)
+    return with_verdict(replace(with_vertebrae(graded, vertebrae), models=models))
 
 
 def _doubt(measured: Screening, part: Screening) -> str | None:

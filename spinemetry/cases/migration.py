@@ -9,7 +9,6 @@ import numpy as np
 
 from spinemetry.cases.corrections import chosen_ends, line_change, numbering_of, opinion_on
 from spinemetry.cases.ct_choices import renumbering
-from spinemetry.cases.ct_outlines import whole_doubt
 from spinemetry.cases.decisions import Change, Dismissal, Outline, StatedVerdict
 from spinemetry.cases.places import vertebra_place
 from spinemetry.cases.plain_data import from_plain
@@ -20,7 +19,7 @@ from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.bone import rated
 from spinemetry.fractures.grading import genant_grade
 from spinemetry.fractures.result import Height, Screening, Vertebra
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import verdict_on, whole_doubt
 from spinemetry.imaging.levels import LABELS
 
 _SLICERS_NOTE = "A reader has reviewed or corrected this result in 3D Slicer."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from spinemetry.cases.comparison import compare
-from spinemetry.cases.ct_outlines import whole_doubt, with_outlines
+from spinemetry.cases.ct_outlines import with_outlines
 from spinemetry.cases.decisions import Renumbering, standing
 from spinemetry.cases.places import is_outlined, vertebra_place
 from spinemetry.cases.priors import Prior
@@ -13,7 +13,7 @@ from spinemetry.ct_model import CtModel
 from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.change import KNOWN, NEW_LOSS, Change, Comparison
 from spinemetry.fractures.result import Screening, Vertebra
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import verdict_on, whole_doubt
 from spinemetry.studies import place_of
 
 SomeResult = TypeVar("SomeResult", Screening, Measurement)

@@ -37,6 +37,7 @@ from spinemetry.reports.results_folder import Entry, ResultsFolder, is_results_f
 from spinemetry.reports.screening_page import screening_page
 from spinemetry.reports.worklist import Row
 
+_OVERWRITTEN = "a file that was since overwritten, perhaps with another patient's"
 _MARK = b"<!-- drawn from "
 """A report that shows more than `result.json` ends in a digest of what it shows."""
 
@@ -92,15 +93,16 @@ def listed(folder: Path) -> Entry:
 
 
 def _with_replaced(row: Row, folder: Path) -> Row:
-    """A study that is sent again as other series keeps its patient on the nurse's list until it is read."""
-    if row.confirmed or row.status != "unread" or not row.study_uid:
+    """If a case's images are replaced, its patient stays on the nurse's list until the new are read."""
+    if row.confirmed or row.status != "unread":
         return row
+    where = "images that were since replaced" if row.study_uid else _OVERWRITTEN
     for path in folder.glob(f"{REPLACED}*/{RESULT}"):
         with suppress(InputError):
             old = case_row(open_case(path, priors=False, all_decisions=False))
             if old.confirmed and (old.study_uid, old.patient_id) == (row.study_uid, row.patient_id):
                 word = {name: getattr(old, name) for name in ("reader", "decided_at", "referred_at")}
-                return replace(row, confirmed=f"{old.confirmed} (in images that were since replaced)", **word)
+                return replace(row, confirmed=f"{old.confirmed} (in {where})", **word)
     return row
 
 

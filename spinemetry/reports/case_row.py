@@ -12,6 +12,7 @@ from spinemetry.cases.places import vertebra_at
 from spinemetry.cases.stored_case import StoredCase
 from spinemetry.endplates.result import Curve, Measurement
 from spinemetry.fractures.result import Screening
+from spinemetry.fractures.verdict import further_reason
 from spinemetry.reports import cobb_wording, wording
 from spinemetry.reports.bone_wording import bone_flags
 from spinemetry.reports.comparison_wording import change_flags, novelty
@@ -33,7 +34,7 @@ def case_row(case: StoredCase) -> Row:
         case.folder.name,
         case.source,
         result.verdict,
-        reason=result.reason or "",
+        reason=(result.reason or "") if isinstance(result, Measurement) else further_reason(result),
         corrected=case.edited or bool(decisions),
         kind=case.kind,
         status=result.status,

@@ -39,6 +39,8 @@ class Month:
     month: str
     """Of the studies, as in 2025-03. Empty for those without a date."""
     screened: int
+    failed: int
+    """Those that couldn't be screened, or whose result can't be read. They aren't among the screened."""
     alerted: int
     """Measured as a suspected fracture."""
     confirmed: int
@@ -82,19 +84,24 @@ def referrals_csv(rows: Iterable[Row]) -> str:
 
 
 def monthly_audit(rows: Iterable[Row]) -> list[Month]:
-    """The latest month first."""
+    """The latest month first, and last of all the whole, as the month "All"."""
+    studies = [row for row in rows if row.kind != "radiograph"]
     months: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row.kind == "ct" and row.verdict != "failed":
-            months[row.study_date[:7]].append(row)
-    return [month_of(month, months[month]) for month in sorted(months, reverse=True)]
+    for row in studies:
+        months[row.study_date[:7]].append(row)
+    return [
+        *(_counts(month, months[month]) for month in sorted(months, reverse=True)),
+        _counts("All", studies),
+    ]
 
 
-def month_of(month: str, rows: Sequence[Row]) -> Month:
+def _counts(month: str, rows: Sequence[Row]) -> Month:
     alerts = [row for row in rows if row.measured_verdict == "suspected_fracture"]
+    failed = sum(row.verdict == "failed" for row in rows)
     return Month(
         month,
-        screened=len(rows),
+        screened=len(rows) - failed,
+        failed=failed,
         alerted=len(alerts),
         confirmed=sum(bool(row.confirmed) for row in rows),
         dismissed=sum(row.status == "dismissed" for row in rows),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from html import escape
 
 from spinemetry.fractures.result import Screening, Verdict
+from spinemetry.fractures.verdict import further_reason
 from spinemetry.reports import heights_table, wording
 from spinemetry.reports.bone_wording import bone_details, bone_summary
 from spinemetry.reports.comparison_wording import comparison_rule, comparison_summary
@@ -93,7 +94,7 @@ def verdict_banner(screening: Screening) -> str:
     """The verdict on fractures and then, apart from it, anything that the bone itself calls for."""
     doubts = () if screening.status == "dismissed" else (screening.doubt, *screening.unseen)
     reasons = [
-        wording.further_reason(screening),
+        further_reason(screening),
         *(doubt for doubt in doubts if doubt and doubt not in (screening.reason or "")),
     ]
     coverage = f"Levels assessed: {wording.assessed_levels(screening)}."

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from spinemetry.fractures.grading import genant_grade
 from spinemetry.fractures.result import Screening, Verdict, Vertebra
+from spinemetry.fractures.verdict import further_reason
 from spinemetry.imaging.levels import LABELS, LEVELS
 from spinemetry.localisation.spine import CUT_OFF
 
@@ -70,12 +71,6 @@ def _cleared_by_reader_alone(screening: Screening) -> bool:
         or len(unjudged) == len(screening.vertebrae)
         or any(vertebra.reason != CUT_OFF for vertebra in unjudged)
     )
-
-
-def further_reason(screening: Screening) -> str:
-    """The verdict's reason, less what only repeats the findings."""
-    parts = (screening.reason or "").split("; ")
-    return "; ".join(part for part in parts if not part.endswith(" may be fractured"))
 
 
 def _next_steps(screening: Screening) -> list[str]:

@@ -91,7 +91,7 @@ def failed_row(case: str, failure: Document) -> Row:
 def with_last_known(row: Row, last: Row | None) -> Row:
     """A failed row, with what it lacks of the patient and the readers' word taken from the one before."""
     if last:
-        names = (*_FROM_HEADER, "kind", "reader", "decided_at", "referred_at")
+        names = (*_FROM_HEADER, "kind", "measured_verdict", "reader", "decided_at", "referred_at")
         row = replace(row, **{name: getattr(row, name) or getattr(last, name) for name in names})
     if not (confirmed := (last and last.confirmed) or row.confirmed):
         return row

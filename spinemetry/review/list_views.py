@@ -87,7 +87,7 @@ def _address(row: Row) -> str:
 
 def _earlier(row: Row, studies: list[Row]) -> str:
     """Links to the patient's studies before this one, for its row."""
-    earlier = [other for other in studies if other.case != row.case and other.study_date <= row.study_date]
+    earlier = [other for other in studies if other.study_date < row.study_date]
     links = [(_address(other), look_of(other)[1], other.study_date or "undated") for other in earlier]
     if len(links) > MOST_EARLIER:
         every = url_for(".worklist", patient=row.patient_id, sort="-date")
@@ -129,6 +129,4 @@ def referrals_csv() -> Response:
 
 @blueprint.get("/audit")
 def audit() -> Response:
-    rows = listing().rows(exact=True)
-    screened = [row for row in rows if row.kind == "ct" and row.verdict != "failed"]
-    return rendered("audit.html", months=[*liaison.monthly_audit(rows), liaison.month_of("All", screened)])
+    return rendered("audit.html", months=liaison.monthly_audit(listing().rows(exact=True)))

@@ -9,7 +9,7 @@ import numpy as np
 from spinemetry.errors import InputError
 from spinemetry.fractures.bone import rated
 from spinemetry.fractures.result import Screening, Vertebra
-from spinemetry.fractures.verdict import verdict_on
+from spinemetry.fractures.verdict import with_verdict
 from spinemetry.imaging.levels import LEVELS, rank
 from spinemetry.localisation.spine import CUT_OFF
 
@@ -77,7 +77,7 @@ def merged(parts: Sequence[Screening], unseen: Sequence[str] = ()) -> Screening:
         unseen=tuple(unseen),
         series=tuple(parts),
     )
-    return rated(_judged(whole))
+    return rated(with_verdict(whole))
 
 
 def place_of(screening: Screening, index: int) -> tuple[int, int]:
@@ -112,13 +112,11 @@ def _with_unseen(part: Screening, unseen: Sequence[str]) -> Screening:
     if not unseen:
         return part
     part = replace(part, unseen=tuple(unseen))
-    return _judged(part) if part.vertebrae else replace(part, reason="; ".join([part.reason or "", *unseen]))
-
-
-def _judged(screening: Screening) -> Screening:
-    doubts = [screening.doubt, *screening.unseen]
-    verdict, reason = verdict_on(screening.vertebrae, "; ".join(filter(None, doubts)) or None)
-    return replace(screening, verdict=verdict, reason=reason)
+    return (
+        with_verdict(part)
+        if part.vertebrae
+        else replace(part, reason="; ".join([part.reason or "", *unseen]))
+    )
 
 
 def _vertebra(sighting: Sighting, parts: Sequence[Screening]) -> Vertebra:
@@ -252,7 +250,7 @@ def _renamed(part: Screening, levels: dict[int, str]) -> Screening:
     if spine:
         bodies = tuple(replace(body, level=levels[i]) for i, body in enumerate(spine.bodies))
         spine = replace(spine, bodies=bodies, levels_certain=False)
-    return _judged(replace(part, vertebrae=vertebrae, spine=spine, levels_certain=False))
+    return with_verdict(replace(part, vertebrae=vertebrae, spine=spine, levels_certain=False))
 
 
 def _disagreement(body: Sightings, parts: Sequence[Screening]) -> str | None:

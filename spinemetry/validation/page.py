@@ -18,6 +18,7 @@ h3 { font-size: 1rem; margin: .8rem 0 .25rem }
 .plots { display: flex; flex-wrap: wrap; gap: 1rem 2rem; align-items: flex-start; margin-top: .6rem }
 .plots table { width: auto }
 .plots figcaption { max-width: 21rem }
+td.path { min-width: 10rem }
 .same { font-weight: bold; background: #f2f2f2 }
 """
 _COUNTING = (
@@ -51,6 +52,8 @@ def disagreement(pair: Pair) -> Urgency | None:
         return None if off <= CLOSE_DEG else "alert" if off > FAR_DEG and not pair.flagged else "review"
     if pair.reference and not pair.flagged:
         return "alert"
+    if pair.flagged and not pair.reference:
+        return "review"
     agrees = pair.measured == pair.reference or (pair.reference == UNGRADED and pair.measured)
     return None if agrees else "review"
 

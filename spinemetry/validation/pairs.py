@@ -121,7 +121,8 @@ def _vertebra(
     notes = [f"{ours.height_loss or 0:.0%} height loss", *ours.signs]
     if grade and not _gravity(ours) and not screening.levels_certain and ours.level:
         beside = [v for v in screening.vertebrae if v.level and abs(rank(v.level) - rank(ours.level)) == 1]
-        notes += [f"the levels are uncertain, and {v.level} was flagged" for v in beside if v.flagged]
+        if not ours.flagged and any(vertebra.flagged for vertebra in beside):
+            notes.append("the levels are uncertain, and a neighbour was flagged")
     return Pair(
         *who, level, grade, _gravity(ours), ours.finding or "", ours.flagged, ours.score, "; ".join(notes)
     )

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Vertebra
+from spinemetry.fractures.verdict import further_reason
 from spinemetry.imaging.levels import HEAD_TO_FOOT
 from spinemetry.options import ScreenOptions
 from spinemetry.reports import wording
@@ -232,7 +233,7 @@ class ScreeningPanel(_CtPanel):
             "alert" if confirmed else URGENCIES[result.verdict],
             None if findings and findings[0].startswith(headline) else headline,
             *findings,
-            (reason := wording.further_reason(result)) and wording.sentence(reason),
+            (reason := further_reason(result)) and wording.sentence(reason),
             *comparison_summary(result),
             *bone_summary(result),
             _("Levels assessed: {levels}.").format(levels=wording.assessed_levels(result)),
