@@ -1,23 +1,29 @@
-"""Write one of the benchmarks' simulated inputs: python benchmarks/inputs.py FOLDER/NAME"""
+"""Write one of the benchmarks' inputs: python benchmarks/inputs.py FOLDER NAME"""
 
 import io
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+from folder import fill
 from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
+import spinemetry
 from spinemetry.imaging.image_files import image_of
 from spinemetry.imaging.volume import AIR_HU
+from spinemetry.reports.results_folder import make_results_folder
 from spinemetry.simulation.ct import SPINE, Phantom, synthetic_ct
-from spinemetry.simulation.radiograph import synthetic_film
+from spinemetry.simulation.radiograph import synthetic_film, synthetic_lateral
 
 PIXEL_MM = 0.75
 ACROSS_MM = PIXEL_MM * (np.moveaxis(np.indices((512, 512))[::-1], 0, -1) - 256)
@@ -54,11 +60,50 @@ def write_series(
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         dataset.set_pixel_data(stored, "MONOCHROME2", 16)
         dataset.ImagePositionPatient = position.round(3).tolist()
+        dataset.InstanceNumber, dataset.SliceLocation = number + 1, dataset.ImagePositionPatient[2]
         if jpeg2000:
             Image.fromarray(stored).save(stream := io.BytesIO(), "JPEG2000", no_jp2=True)
             dataset.file_meta.TransferSyntaxUID = uid.JPEG2000Lossless
             dataset.PixelData = encapsulate([stream.getvalue()])
         dataset.save_as(folder / f"{number}.dcm")
+
+
+def write_reconstructions(folder: Path) -> None:
+    """Five series over one region, each in a folder of its own. Only their headers differ."""
+    for number, kernel in enumerate(("STANDARD", "SOFT", "LUNG", "BONE", "BONEPLUS"), start=1):
+        (series := folder / f"series-{number}").mkdir(parents=True)
+        own = {"SeriesInstanceUID": uid.generate_uid(), "SeriesNumber": number, "ConvolutionKernel": kernel}
+        for file in made(folder.with_name("ct-140")).iterdir():
+            (dataset := pydicom.dcmread(file)).update(own | {"SOPInstanceUID": uid.generate_uid()})
+            dataset.save_as(series / file.name)
+
+
+def write_visit(folder: Path, study_date: str) -> None:
+    """A folder of results with one study, of the patient whose 140 slices were scanned in 2004."""
+    result = spinemetry.screen(made(folder.with_name("ct-140")))
+    make_results_folder(folder)
+    scan = replace(result.scan, study_date=study_date, study_uid=uid.generate_uid())
+    replace(result, scan=scan).save(folder / "case")
+
+
+def write_cases(folder: Path, count: int) -> None:
+    fill(folder, made(folder.with_name("prior")) / "case", count)
+
+
+def write_grades(path: Path) -> None:
+    rows = (f"case-{case},{level},{3 * (level == 'T12')}\n" for case in range(200) for level in SPINE)
+    path.write_text("".join(["scan,level,grade\n", *rows]))
+
+
+def write_real(path: Path, source: Path) -> None:
+    """A copy. DICOM is decompressed, as it comes from a scanner."""
+    if source.is_file():
+        shutil.copyfile(source, path)
+        return
+    path.mkdir()
+    for file in source.iterdir():
+        (dataset := pydicom.dcmread(file)).decompress()
+        dataset.save_as(path / file.name)
 
 
 def write_nifti(path: Path) -> None:
@@ -77,6 +122,10 @@ def write_mask(path: Path) -> None:
 
 def write_small_film(path: Path) -> None:
     Image.fromarray(synthetic_film(40).pixels).save(path)
+
+
+def write_lateral(path: Path) -> None:
+    Image.fromarray(synthetic_lateral().pixels).save(path)
 
 
 def write_large_film(path: Path) -> None:
@@ -105,9 +154,16 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "ct-300": partial(write_series, count=300),
     "ct-3000": partial(write_series, count=3000, whole_body=True),
     "ct-140-jpeg2000": partial(write_series, count=140, jpeg2000=True),
+    "ct-140-five": write_reconstructions,
+    "prior": partial(write_visit, study_date="2002-01-01"),
+    "later": partial(write_visit, study_date="2003-01-01"),
+    "cases-200": partial(write_cases, count=200),
+    "cases-10000": partial(write_cases, count=10_000),
+    "grades-200.csv": write_grades,
     "ct-300.nii.gz": write_nifti,
     "mask.nii.gz": write_mask,
     "film.png": write_small_film,
+    "lateral.png": write_lateral,
     "film.dcm": write_large_film,
     **{f"fixed-{n}d.nrrd": partial(write_image, dimensions=n, moved=False) for n in (2, 3)},
     **{f"moving-{n}d.nrrd": partial(write_image, dimensions=n, moved=True) for n in (2, 3)},
@@ -121,4 +177,9 @@ def made(path: Path) -> Path:
 
 
 if __name__ == "__main__":
-    made(Path(sys.argv[1]))
+    folder, name = sys.argv[1:]
+    (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+    if name in WRITERS:
+        made(path)
+    else:
+        write_real(path, Path(os.environ["SPINEMETRY_DATA"], name))

@@ -25,8 +25,9 @@ def read(*paths: str) -> None:
         if path.is_dir() or path.suffix == ".dcm":
             import pydicom
 
-            _ = [pydicom.dcmread(file).pixel_array for file in (path.iterdir() if path.is_dir() else [path])]
-        elif path.suffix == ".png":
+            files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
+            _ = [pydicom.dcmread(file).pixel_array for file in files]
+        elif path.suffix in (".png", ".jpg"):
             from PIL import Image
 
             Image.open(path).load()
@@ -55,7 +56,13 @@ def mask(path: str) -> None:
 def cobb(path: str) -> None:
     import spinemetry
 
-    assert spinemetry.cobb(path).curves
+    assert spinemetry.cobb(path).endplates
+
+
+def compare(*folders: str) -> None:
+    import spinemetry
+
+    assert spinemetry.compare(*(spinemetry.load(Path(folder, "case")) for folder in folders)).changes
 
 
 def register(fixed: str, moving: str) -> None:

@@ -1,123 +1,215 @@
 """Time each feature through each interface, beside a process that only reads its input. Linux only.
 
-Prints the table of docs/speed.md. The Slicer column needs the environment that scripts/test-slicer makes, and
-the brain's rows need SPINEMETRY_DATA. The simulated inputs take 2 GB.
+Prints the two tables of docs/speed.md. The Slicer column needs the environment of scripts/test-slicer,
+and the rows of real images need SPINEMETRY_DATA. The inputs take 3 GB.
 """
 
 import argparse
+import compileall
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 SLICER_PYTHON = HERE.parent / ".venv-slicer" / "bin" / "python"
+COLUMNS = ("Command", "Python", "Slicer's logic", "Reading alone")
+ENOUGH_SECONDS = 2.0
+"""A cell isn't run again once it has taken this long."""
 COMMANDS = {
-    "screen": ["screen"],
-    "forests": ["screen", "--method", "forest"],
-    "mask": ["screen", "--segmentation"],
-    "cobb": ["cobb"],
-    "register": ["register"],
+    "screen": "screen",
+    "forests": "screen --method forest",
+    "mask": "screen --segmentation",
+    "bodies": "screen --masks",
+    "dicom": "screen --dicom",
+    "dicom_bodies": "screen --dicom --masks",
+    "cobb": "cobb",
+    "register": "register",
+    "validate": "validate --grades",
 }
-BRAIN = "brain/BrainProtonDensitySliceBorder20.png", "brain/BrainProtonDensitySliceR10X13Y17S12.png"
+BRAIN = "brain/BrainProtonDensitySliceBorder20.png brain/BrainProtonDensitySliceR10X13Y17S12.png"
 
 
 @dataclass(frozen=True)
 class Feature:
     title: str
     job: str
-    inputs: tuple[str, ...]
-    in_slicer: bool = True
+    inputs: str
+    """Names in `inputs.py`, or paths within SPINEMETRY_DATA."""
+    columns: str = "CPSR"
+    """The initials of those that apply."""
+    into: str = ""
+    """A folder of results that the command adds to."""
 
 
 FEATURES = (
-    Feature("Screen 40 slices, T11-L2", "screen", ("ct-40",)),
-    Feature("Screen 140 slices, T1-L5", "screen", ("ct-140",)),
-    Feature("Screen 300 slices", "screen", ("ct-300",)),
-    Feature("Screen 3,000 slices, whole body", "screen", ("ct-3000",)),
-    Feature("Screen 140 slices, lossless JPEG 2000", "screen", ("ct-140-jpeg2000",)),
-    Feature("Screen 300 slices, gzipped NIfTI", "screen", ("ct-300.nii.gz",)),
-    Feature("Screen 300 slices with the forests", "forests", ("ct-300",)),
-    Feature("Grade a mask of 300 slices", "mask", ("mask.nii.gz",)),
-    Feature("Cobb angle, small PNG", "cobb", ("film.png",)),
-    Feature("Cobb angle, 3000 x 7000 DICOM", "cobb", ("film.dcm",)),
-    Feature("Register two slices", "register", ("fixed-2d.nrrd", "moving-2d.nrrd")),
-    Feature("Register two volumes", "register", ("fixed-3d.nrrd", "moving-3d.nrrd")),
-    Feature("Register the thesis's brain slices", "register", BRAIN),
-    Feature("The same without start-up", "registering", BRAIN, in_slicer=False),
-    Feature("The same by SimpleITK's mean squares", "mean_squares", BRAIN, in_slicer=False),
-    Feature("Regrade T1-L5 after a drag", "regrade", ("ct-140",)),
-    Feature("Remeasure a film after a drag", "remeasure", ("film.png",)),
+    Feature("Screen 40 slices, T11-L2", "screen", "ct-40"),
+    ONE := Feature("Screen 140 slices, T1-L5", "screen", "ct-140"),
+    MASKS := Feature("Screen 140 slices with `--masks`", "bodies", "ct-140", "C"),
+    DICOM := Feature("Screen 140 slices with `--dicom`", "dicom", "ct-140", "C"),
+    BOTH := Feature("Screen 140 slices with both", "dicom_bodies", "ct-140", "C"),
+    Feature("Screen 140 slices and compare with a prior", "screen", "ct-140", "C", into="prior"),
+    CROWDED := Feature("Screen 140 slices into 10,000 cases", "screen", "ct-140", "C", into="cases-10000"),
+    FIVE := Feature("Screen five reconstructions of 140 slices", "screen", "ct-140-five", "CPR"),
+    JPEG := Feature("Screen 140 slices, lossless JPEG 2000", "screen", "ct-140-jpeg2000", "CR"),
+    Feature("Screen 300 slices", "screen", "ct-300"),
+    Feature("Screen 300 slices, gzipped NIfTI", "screen", "ct-300.nii.gz", "CPR"),
+    Feature("Screen 300 slices with the forests", "forests", "ct-300", "CPS"),
+    BODY := Feature("Screen 3,000 slices, whole body", "screen", "ct-3000", "CR"),
+    Feature("Grade a mask of 300 slices", "mask", "mask.nii.gz"),
+    REAL := Feature("Real: a chest CT of 133 slices", "screen", "ct/LIDC-IDRI-0001"),
+    Feature("Real: a spine CT, gzipped NIfTI", "screen", "ct/verse012.nii.gz", "CPR"),
+    Feature("Real: a sagittal slice", "screen", "sagittal/verse004.nii.gz", "CPR"),
+    Feature("Real: a mask", "mask", "masks/verse012.nii.gz", "CPR"),
+    Feature("Cobb angle, small PNG", "cobb", "film.png"),
+    FILM := Feature("Cobb angle, 3000 x 7000 DICOM", "cobb", "film.dcm"),
+    Feature("Lateral film, small PNG", "cobb", "lateral.png", "CPR"),
+    Feature("Real: a frontal film", "cobb", "radiographs/images/000.jpg", "CPR"),
+    Feature("Real: a lateral film", "cobb", "laterals/images/01.jpg", "CPR"),
+    Feature("Load and compare two stored CTs", "compare", "prior later", "P"),
+    Feature("Validate 200 cases", "validate", "grades-200.csv cases-200", "C"),
+    Feature("Register two slices", "register", "fixed-2d.nrrd moving-2d.nrrd"),
+    Feature("Register two volumes", "register", "fixed-3d.nrrd moving-3d.nrrd"),
+    Feature("Real: register the thesis's brain slices", "register", BRAIN),
+    Feature("The same without start-up", "registering", BRAIN, "P"),
+    Feature("The same by SimpleITK's mean squares", "mean_squares", BRAIN, "P"),
+    Feature("Regrade T1-L5 after a drag", "regrade", "ct-140", "PS"),
+    Feature("Remeasure a film after a drag", "remeasure", "film.png", "PS"),
 )
 
 
-def timed(command: list[str | Path], folder: str) -> tuple[float, float]:
-    """Seconds, the command's own if it prints them last, and the peak MB of its largest process."""
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        if self.seconds < 0.05:
+            return f"{1000 * self.seconds:.2g} ms"
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+Costs = dict[tuple[Feature, str], Cost]
+
+
+def targets(costs: Costs) -> Iterator[tuple[str, str, str]]:
+    """Each compares commands of this run. Those whose rows were left out are passed over."""
+
+    def times(feature: Feature, other: Feature, column: str) -> str:
+        return f"{costs[feature, 'C'].seconds / costs[other, column].seconds:.2f} times"
+
+    def more(feature: Feature, other: Feature) -> str:
+        return f"{costs[feature, 'C'].seconds - costs[other, 'C'].seconds:.2f} s more"
+
+    def memory(feature: Feature) -> str:
+        return f"{costs[feature, 'C'].megabytes:,.0f} MB"
+
+    for title, target, measured in (
+        ("140 slices, against reading them", "2 times", lambda: times(ONE, ONE, "R")),
+        ("A real chest CT, against reading it", "2 times", lambda: times(REAL, REAL, "R")),
+        ("140 slices", "200 MB", lambda: memory(ONE)),
+        ("3,000 slices", "500 MB", lambda: memory(BODY)),
+        ("Lossless JPEG 2000, against reading it", "0.5 times", lambda: times(JPEG, JPEG, "R")),
+        ("Five reconstructions, against one", "1.5 times", lambda: times(FIVE, ONE, "C")),
+        ("A 3000 x 7000 film", "0.6 s", lambda: f"{costs[FILM, 'C'].seconds:.2f} s"),
+        ("One new case among 10,000", "2 s more", lambda: more(CROWDED, ONE)),
+        ("`--masks`", "1 s more", lambda: more(MASKS, ONE)),
+        ("`--masks` beside `--dicom`", "1 s more", lambda: more(BOTH, DICOM)),
+    ):
+        with suppress(KeyError):
+            yield title, target, measured()
+
+
+def timed(command: list[str | Path]) -> Cost:
+    """The seconds are the command's own if it prints them last. The memory is its largest process's peak."""
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         last = ["", *(process.stdout or ())][-1]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"Failed: {' '.join(map(str, command))}")
-    return float(last) if last[:1].isdigit() else time.perf_counter() - start, usage.ru_maxrss / 1024
+    return Cost(float(last) if last[:1].isdigit() else time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def cell(command: list[str | Path] | None, runs: int) -> str:
-    if command is None:
-        return ""
-    results = []
-    for _ in range(runs):
+@contextmanager
+def output(into: Path | None) -> Iterator[Path]:
+    """A new path, or a folder of results that afterwards loses the cases that it gained."""
+    if into is None:
         with tempfile.TemporaryDirectory() as folder:
-            results.append(timed(command, folder))
-    seconds, peak = (median(column) for column in zip(*results, strict=True))
-    return f"{seconds:.2f} s, {peak:,.0f} MB" if seconds >= 0.05 else f"{1000 * seconds:.2g} ms"
+            yield Path(folder, "out.tfm")
+        return
+    before = set(into.iterdir())
+    yield into
+    for case in filter(Path.is_dir, set(into.iterdir()) - before):
+        shutil.rmtree(case)
 
 
-def commands_for(feature: Feature, paths: list[Path]) -> list[list[str | Path] | None]:
-    """For the command line, the Python API, Slicer's logic, and reading alone."""
-    words, jobs = COMMANDS.get(feature.job), HERE / "jobs.py"
-    in_slicer = feature.in_slicer and SLICER_PYTHON.exists()
-    return [
-        [sys.executable, "-m", "spinemetry", *words, *paths, "--out", "out.tfm"] if words else None,
-        [sys.executable, jobs, feature.job, *paths],
-        [SLICER_PYTHON, HERE / "slicer_jobs.py", feature.job, *paths] if in_slicer else None,
-        [sys.executable, jobs, "read", *paths] if words else None,
-    ]
+def cost_of(feature: Feature, column: str, paths: list[Path], into: Path | None, runs: int) -> Cost:
+    costs: list[Cost] = []
+    start = time.perf_counter()
+    while len(costs) < runs and time.perf_counter() - start < ENOUGH_SECONDS:
+        with output(into) as out:
+            words = COMMANDS.get(feature.job, "").split()
+            command = {
+                "C": [sys.executable, "-m", "spinemetry", *words, *paths, "--out", out],
+                "P": [sys.executable, HERE / "jobs.py", feature.job, *paths],
+                "S": [SLICER_PYTHON, HERE / "slicer_jobs.py", feature.job, *paths],
+                "R": [sys.executable, HERE / "jobs.py", "read", *paths],
+            }
+            costs.append(timed(command[column]))
+    return Cost(median(cost.seconds for cost in costs), median(cost.megabytes for cost in costs))
 
 
-def paths_of(feature: Feature, folder: Path) -> list[Path]:
-    if feature.inputs == BRAIN:
-        data = os.environ.get("SPINEMETRY_DATA")
-        return [Path(data, name).resolve() for name in BRAIN] if data else []
-    for name in feature.inputs:  # in another process, since children inherit this one's peak memory
-        subprocess.run([sys.executable, HERE / "inputs.py", folder / name], check=True)
-    return [folder / name for name in feature.inputs]
+def made(folder: Path, name: str) -> Path:
+    if not (folder / name).exists():  # in another process, since children inherit this one's peak memory
+        subprocess.run([sys.executable, HERE / "inputs.py", folder, name], check=True)
+    return folder / name
 
 
-def row(*cells: str) -> None:
-    sys.stdout.write(f"| {' | '.join(cells)} |\n")
+def row(*cells: object) -> None:
+    sys.stdout.write(f"| {' | '.join(map(str, cells))} |\n")
     sys.stdout.flush()
+
+
+def heading(*cells: str) -> None:
+    sys.stdout.write("\n")
+    row(*cells)
+    row(*["---"] * len(cells))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="run the rows whose title holds this")
-    parser.add_argument("--runs", type=int, default=3, metavar="N", help="give the median of so many (3)")
+    parser.add_argument("--columns", default="CPSR", help="the initials of the columns to fill (CPSR)")
+    parser.add_argument("--runs", type=int, default=3, metavar="N", help="the median of up to so many (3)")
     parser.add_argument("--inputs", type=Path, metavar="DIR", help="keep the inputs here, for the next time")
     options = parser.parse_args()
-    row("", "Command", "Python", "Slicer's logic", "Reading alone")
-    row(*["---"] * 5)
+    columns = options.columns if SLICER_PYTHON.exists() else options.columns.replace("S", "")
+    real = bool(os.environ.get("SPINEMETRY_DATA"))
+    features = [each for each in FEATURES if options.only in each.title and (real or "/" not in each.inputs)]
+    compileall.compile_dir(HERE.parent / "spinemetry", quiet=1)  # as installing does
+
+    costs: Costs = {}
+    heading("", *COLUMNS)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(options.inputs or temporary).resolve()
-        folder.mkdir(parents=True, exist_ok=True)
-        for feature in FEATURES:
-            if options.only in feature.title and (paths := paths_of(feature, folder)):
-                row(feature.title, *(cell(command, options.runs) for command in commands_for(feature, paths)))
-    row("`--help`", cell([sys.executable, "-m", "spinemetry", "--help"], options.runs), "", "", "")
+        for feature in features:
+            paths = [made(folder, name) for name in feature.inputs.split()]
+            into = made(folder, feature.into) if feature.into else None
+            for column in filter(columns.__contains__, feature.columns):
+                costs[feature, column] = cost_of(feature, column, paths, into, options.runs)
+            row(feature.title, *(costs.get((feature, column[0]), "") for column in COLUMNS))
+    row("`--help`", timed([sys.executable, "-m", "spinemetry", "--help"]), "", "", "")
+    heading("The command", "Target", "Measured")
+    for cells in targets(costs):
+        row(*cells)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A mask as a file that lies on its scan, voxel for voxel."""
 
 import gzip
+import io
 import struct
 from dataclasses import replace
 
@@ -26,7 +27,11 @@ def mask_as_nifti(labels: Volume) -> bytes:
     steps = np.stack([even.origins[1] - even.origins[0], even.row_step, even.column_step])[order]
     voxels = even.voxels.astype(np.uint8, copy=False).transpose(order)
     header = _header(voxels.shape[::-1], steps[::-1] * _LPS_TO_RAS, even.origins[0] * _LPS_TO_RAS)
-    return gzip.compress(b"".join([header, np.ascontiguousarray(voxels).data]), compresslevel=1, mtime=0)
+    content = io.BytesIO()
+    with gzip.GzipFile(fileobj=content, mode="wb", compresslevel=1, mtime=0) as file:
+        file.write(header)
+        file.writelines(plane.tobytes() for plane in voxels)
+    return content.getvalue()
 
 
 def _header(shape: tuple[int, ...], steps: np.ndarray, origin: np.ndarray) -> bytearray:

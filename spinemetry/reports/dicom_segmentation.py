@@ -10,8 +10,8 @@ from pydicom.sr.codedict import codes
 from pydicom.valuerep import DS
 
 from spinemetry.imaging.dicom.frames import Frame
-from spinemetry.imaging.dicom.headers import read_header, tags_of, text_of, without_warnings
-from spinemetry.imaging.files import File, open_file
+from spinemetry.imaging.dicom.headers import Identity, identity_of, without_warnings
+from spinemetry.imaging.files import File
 from spinemetry.imaging.levels import HEAD_TO_FOOT, LABELS
 from spinemetry.imaging.masks import relabelled
 from spinemetry.imaging.volume import Volume
@@ -27,12 +27,16 @@ def bodies_as_dicom(labels: Volume, frames: Sequence[Frame], filing: Filing, num
     None without a body, or if the slices lack the UIDs that a Segmentation refers to them by.
     """
     places = np.flatnonzero(labels.voxels.any(axis=(1, 2)))
+    if not places.size:
+        return None
     voxels, frames = labels.voxels[places], [frames[place] for place in places.tolist()]
-    inside = np.flatnonzero(voxels)
+    inside = np.flatnonzero(voxels > 0)
     present = np.unique(voxels.flat[inside])
     levels = [level for level in HEAD_TO_FOOT if LABELS[level] in present]
     with without_warnings():
-        instances = {file: _instance_uid(file) for file in {frame.file for frame in frames}}
+        known: dict[tuple, Identity] = {}
+        identities = {file: identity_of(file, known) for file in {frame.file for frame in frames}}
+        instances = {file: identity.instance_uid if identity else "" for file, identity in identities.items()}
         if not levels or not all(instances.values()):
             return None
         like = _slice_like(frames[0], labels, filing)
@@ -62,11 +66,6 @@ def bodies_as_dicom(labels: Volume, frames: Sequence[Frame], filing: Filing, num
         behind = {each.SOPInstanceUID: frame for each, frame in zip(slices, frames, strict=True)}
         _refer_to_sources(segmentation, behind, instances)
         return filing.encoded(segmentation)
-
-
-def _instance_uid(file: File) -> str:
-    with open_file(file) as stream:
-        return text_of(read_header(stream, only=tags_of("SOPInstanceUID")), "SOPInstanceUID")
 
 
 def _slice_like(frame: Frame, labels: Volume, filing: Filing) -> Dataset:
