@@ -10,16 +10,16 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 def to_plain(value: Any, left_out: Container[str] = ()) -> Any:
     """Numbers keep six decimals, and those that aren't finite become None."""
+    if type(value) is float:  # nearly every value is one
+        return round(value, 6) if math.isfinite(value) else None
     if dataclasses.is_dataclass(value):
         value = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.name not in left_out}
     elif hasattr(value, "tolist"):
-        value = value.tolist()
+        return to_plain(value.tolist(), left_out)
     if isinstance(value, dict):
         return {key: to_plain(item, left_out) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_plain(item, left_out) for item in value]
-    if isinstance(value, float):
-        return round(value, 6) if math.isfinite(value) else None
     return value
 
 

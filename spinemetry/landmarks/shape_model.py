@@ -1,6 +1,7 @@
 """A shape model: a mean shape and its principal modes, under a similarity (Bromiley, equation 1)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -33,7 +34,7 @@ class ShapeModel:
         count = np.searchsorted(np.cumsum(variances), explained * variances.sum()) + 1
         return cls(mean, modes[:count], variances[:count])
 
-    @property
+    @cached_property
     def bound(self) -> float:
         """The squared Mahalanobis distance within which 98% of shapes fall."""
         return float(special.chdtri(len(self.variances), 1 - PLAUSIBLE_FRACTION))

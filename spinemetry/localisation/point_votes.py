@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from spinemetry.imaging.volume import AIR_HU
-from spinemetry.landmarks.constrained_fit import distances_from, fit_to_votes
+from spinemetry.landmarks.constrained_fit import fit_to_votes, votes_near
 from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.pose import Pose, as_complex, resample
 from spinemetry.landmarks.shape_model import ShapeModel
@@ -63,11 +63,12 @@ def _fit(
     poses = [patch_pose(start[CORNERS], *look) for start in starts]
     patches = np.array([resample(slab.pixels, pose, (PATCH, PATCH), AIR_HU) for pose in poses])
     logits = np.ascontiguousarray(np.moveaxis(network(network_input(patches)[..., None]), -1, 1))
-    outlines, supports = [], []
-    for start, pose, votes in zip(starts, poses, special.softmax(logits, axis=(2, 3)), strict=True):
-        points = pose.inverse()(start) / STRIDE
-        points = fit_to_votes(shapes, votes, np.zeros((POINTS, 2)), points, SEARCH_RADIUS)
-        nearness = np.clip(SUPPORT_RADIUS + 0.5 - distances_from(points, votes.shape[1:]), 0, 1)
-        outlines.append(pose(points * STRIDE))
-        supports.append(float(np.exp(np.log((votes * nearness).sum(axis=(1, 2)) + 1e-3).mean())))
-    return outlines, supports
+    votes = special.softmax(logits, axis=(2, 3)).reshape(-1, *logits.shape[2:])
+    points = (
+        np.concatenate([pose.inverse()(start) for start, pose in zip(starts, poses, strict=True)]) / STRIDE
+    )
+    points = fit_to_votes(shapes, votes, np.zeros_like(points), points, SEARCH_RADIUS)
+    near, distances, _ = votes_near(votes, points, SUPPORT_RADIUS + 0.5)
+    shares = (near * np.clip(SUPPORT_RADIUS + 0.5 - distances, 0, 1)).sum(axis=(1, 2)).reshape(-1, POINTS)
+    outlines = [pose(own * STRIDE) for pose, own in zip(poses, points.reshape(-1, POINTS, 2), strict=True)]
+    return outlines, np.exp(np.log(shares + 1e-3).mean(axis=1)).tolist()

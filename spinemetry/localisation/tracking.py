@@ -1,5 +1,7 @@
 """Follow the spine through axial slices: a network votes in each, and the best path joins the votes."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import special
 
@@ -65,20 +67,18 @@ def track_spine(volume: Volume, network: Network) -> Centreline | None:
 
 def _best_path(presence: np.ndarray) -> np.ndarray:
     """One (row, column) in each slice, collecting most presence for least drift, by dynamic programming."""
-    moves = np.argwhere(np.ones((2 * MOST_DRIFT + 1,) * 2)) - MOST_DRIFT
-    costs = DRIFT_COST * (moves**2).sum(axis=1)[:, None, None]
-    total, choices = presence[0], []
-    for layer in presence[1:]:
-        padded = np.pad(total, MOST_DRIFT, constant_values=-np.inf)
-        options = (
-            np.lib.stride_tricks.sliding_window_view(padded, total.shape).reshape(-1, *total.shape) - costs
-        )
-        choices.append(options.argmax(axis=0))
-        total = layer + options.max(axis=0)
-    path = [np.array(np.unravel_index(total.argmax(), total.shape))]
-    for choice in reversed(choices):
-        path.append(path[-1] + moves[choice[tuple(path[-1])]])
-    return np.array(path[::-1])
+    moves = np.arange(-MOST_DRIFT, MOST_DRIFT + 1)
+    costs, (_, rows, columns) = DRIFT_COST * moves**2, presence.shape
+    totals = np.pad(presence.astype(float), [(0, 0), *[(MOST_DRIFT,) * 2] * 2], constant_values=-np.inf)
+    for above, total in pairwise(totals):  # the cost of a move is a sum, so each axis is searched in turn
+        best = np.max([above[i : i + rows] - cost for i, cost in enumerate(costs)], axis=0)
+        best = np.max([best[:, i : i + columns] - cost for i, cost in enumerate(costs)], axis=0)
+        total[MOST_DRIFT:-MOST_DRIFT, MOST_DRIFT:-MOST_DRIFT] += best
+    path = [np.array(np.unravel_index(totals[-1].argmax(), totals[-1].shape))]
+    for above in totals[-2::-1]:
+        options = above[np.ix_(*path[-1][:, None] + moves)] - np.add.outer(costs, costs)
+        path.append(path[-1] + moves[list(divmod(options.argmax(), len(moves)))])
+    return np.array(path[::-1]) - MOST_DRIFT
 
 
 def _best_run(gains: np.ndarray) -> np.ndarray:
