@@ -19,6 +19,7 @@ from spinemetry.scene.ct.side_view import SideView
 from spinemetry.scene.modules import record_nodes
 from spinemetry.scene.samples import sample_phantom
 from spinemetry.scene.volumes import add_volume, ct_of, ijk_to_ras, info_of
+from spinemetry.simulation.ct import synthetic_ct
 
 
 def the_fracture(result):
@@ -83,8 +84,42 @@ def test_a_series_isnt_cleared_while_another_of_its_study_shows_more_spine(a_ct,
         dicom_files.write(tmp_path / str(number), datasets)
     monkeypatch.setattr(slicer, "dicomDatabase", ctkDICOMDatabase(tmp_path))
     a_ct.SetAttribute("DICOM.instanceUIDs", " ".join(dataset.SOPInstanceUID for dataset in own))
+    moved(a_ct, turn(0, (0, 0, 1), shift=(40, 0, 100)))
     [unseen] = FractureScreeningLogic().process(a_ct).unseen
     assert unseen.startswith("series 3")
+
+
+def test_a_fracture_in_another_series_of_the_study_is_found_and_shown(
+    open_panel, views, tmp_path, monkeypatch
+):
+    phantom = synthetic_ct(["T7", "T8", "T9", "T10", "T11", "T12", "L1", "L2", "L3"])
+    study, ct, cut = dicom_files.a_study("P1"), phantom.ct, len(phantom.ct.voxels) // 2
+    halves = [
+        replace(ct, voxels=ct.voxels[s], origins=ct.origins[s]) for s in (slice(cut + 20), slice(cut, None))
+    ]
+    chest, abdomen = sorted(halves, key=lambda half: -half.origins[:, 2].mean())
+    for name, half in (("abdomen", abdomen), ("chest", chest)):
+        dicom_files.write(
+            tmp_path / name, datasets := dicom_files.slices(half, study, SeriesDescription=name)
+        )
+    monkeypatch.setattr(slicer, "dicomDatabase", ctkDICOMDatabase(tmp_path))
+    node = add_volume(chest, "chest")
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(dataset.SOPInstanceUID for dataset in datasets))
+    panel = open_panel("FractureScreening")
+    panel.press("Screen for fractures")
+    assert (panel.logic.result(node).verdict, the_fracture(panel.logic.result(node)).series) == (
+        "suspected_fracture",
+        1,
+    )
+
+    series, own_rows = panel.widget.series, panel.rows
+    panel.pick(series, series.itemText(1))
+    assert "Only the slab" in panel.notice and panel.rows.keys() != own_rows.keys()
+    panel.key("C")
+    assert the_fracture(panel.logic.result(node)).confirmed
+    panel.pick(series, series.itemText(0))
+    assert (panel.notice, panel.rows.keys()) == ("", own_rows.keys())
+    assert spinemetry.load(panel.logic.export(node, tmp_path / "out")).status == "confirmed"
 
 
 def test_an_export_isnt_named_after_a_dicom_file(a_ct, tmp_path, monkeypatch, open_panel):

@@ -154,6 +154,7 @@ def test_annotations_hold_the_corrections_in_the_files_own_coordinates(open_pane
     assert list(annotation.levels) == names()
     assert annotation.outlines_lps[2] == pytest.approx((points(curve) - [40, 0, 100]) * FLIP, abs=0.02)
     assert "corrected" in annotation.labelled_by
+    assert annotation.corrected == (names()[2],)
 
 
 def test_a_rerun_replaces_its_nodes_and_asks_before_discarding_edits(panel, a_ct):

@@ -159,7 +159,7 @@ def test_each_series_of_a_study_can_be_shown_and_decided_on(phantom, open_panel,
     run_batch(ScreenTask(), [tmp_path / "in"], tmp_path / "out", ThisProcess())
     panel = open_panel("FractureScreening")
     panel.press(OPEN, tmp_path / "out")
-    series, rows = panel.widget.worklist.series, panel.rows
+    series, rows = panel.widget.series, panel.rows
     assert (series.count, panel.notice) == (2, "")
     panel.key("C")
     panel.pick(series, series.itemText(1 - series.currentIndex))

@@ -2,11 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from spinemetry.cases.ct_outlines import differs
-from spinemetry.cases.decisions import Change, Ends, Line, Opinion, Outline, PatientSide, Removal, Renumbering
+from spinemetry.cases.decisions import (
+    Change,
+    Ends,
+    Line,
+    Opinion,
+    Outline,
+    PatientSide,
+    Place,
+    Removal,
+    Renumbering,
+)
 from spinemetry.cases.film_decisions import has_moved
 from spinemetry.cases.places import is_outlined, line_at, line_place, vertebra_at, vertebra_place
 from spinemetry.endplates.levels import place_of
@@ -14,6 +25,7 @@ from spinemetry.endplates.result import Endplate, Measurement
 from spinemetry.fractures.change import NEW_LOSS
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.imaging.levels import rank
+from spinemetry.localisation.slab import Midplane
 
 
 def corrections_between(before: Screening | Measurement, after: Screening | Measurement) -> list[Change]:
@@ -72,6 +84,19 @@ def chosen_ends(result: Measurement) -> Ends:
             for upper, lower in result.end_vertebrae
         )
     )
+
+
+def onto_midplane(change: Change, midplane: Midplane) -> Change:
+    """A change holds on to points on the old midplane, which may lie far beside a new one."""
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and np.isfinite(value).all():
+            return midplane.to_lps(midplane.to_slab(value))
+        if isinstance(value, Place):
+            return replace(value, point=moved(value.point))
+        return tuple(map(moved, value)) if isinstance(value, tuple) else value
+
+    return replace(change, **{name: moved(value) for name, value in vars(change).items()})
 
 
 def _ct_corrections(before: Screening, after: Screening) -> Iterator[Change]:

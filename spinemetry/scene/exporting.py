@@ -10,7 +10,7 @@ from spinemetry.cases.decision_files import save_decision
 from spinemetry.cases.images import IMAGES
 from spinemetry.cases.plain_data import to_plain
 from spinemetry.cases.result_file import digest, document_as_read
-from spinemetry.cases.storage import REPORT, RESULT, make_folder, store
+from spinemetry.cases.storage import REPORT, make_folder, store
 from spinemetry.cases.stored_case import StoredCase, open_case
 from spinemetry.errors import InputError
 from spinemetry.reports.case_files import case_files, update
@@ -39,13 +39,6 @@ def stored_fields(case: StoredCase) -> dict[str, Any]:
     """The fields of a record's state that a stored case gives."""
     filing = Filing(case.source, case.folder.name, str(case.document.get("fingerprint", "")))
     return {"filing": filing, "measured": case.measured, "decisions": case.decisions}
-
-
-def predates_result(case: StoredCase) -> bool:
-    """For a case that kept no picture to compare its input with: whether that is older than the result."""
-    source = Path(case.source)
-    files = [source, *source.rglob("*")] if source.is_dir() else [source]
-    return max(file.stat().st_mtime for file in files) <= (case.folder / RESULT).stat().st_mtime
 
 
 def export(result: Any, filing: Filing, out: Path) -> Path:

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from spinemetry.scene.modules import Node
 from spinemetry.scene.record import READER, reader
-from spinemetry.scene.widgets import combo, row_of, section, set_text, text_label
+from spinemetry.scene.widgets import row_of, section, set_text, text_label
 
 if TYPE_CHECKING:
     from spinemetry.scene.panel import Panel
@@ -40,12 +40,10 @@ class WorklistSection:
             ),
             button(_("Next unread"), self._next, _("Put the next unread case in place of this one."), "N"),
         )
-        self.series = combo(_("This study needed several series. Choose the one to show."))
-        self.series.activated.connect(lambda: panel.actions.attempt(self._open_series))
         self.label = text_label()
         self.widget, form = section(_("Worklist"))
         form.addRow(_("Reader:"), row_of(self.reader, choose))
-        for widget in (self._steps, self.label, self.series):
+        for widget in (self._steps, self.label):
             form.addRow(widget)
 
     @property
@@ -64,12 +62,6 @@ class WorklistSection:
             unread=worklist.unread, total=worklist.total
         )
         set_text(self.label, count, case and _about(record))
-        names = [part.scan.series_name for part in getattr(record.result, "series", ())] if case else []
-        self.series.clear()
-        self.series.addItems(names)
-        self.series.visible = bool(names)
-        if names:
-            self.series.currentIndex = record.state.part
 
     def _open(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widget, _("Folder of results")):
@@ -80,8 +72,8 @@ class WorklistSection:
         if self._step(self._worklist.next) is None:
             self._panel.actions.say(_("No other case is unread."))
 
-    def _open_series(self) -> None:
-        self._step(lambda progress: self._worklist.open(self.series.currentIndex, progress))
+    def open_series(self, number: int) -> None:
+        self._step(lambda progress: self._worklist.open(number, progress))
 
     def _step(self, step: Callable[[Any], Node]) -> Node:
         self._panel.stop_clicking()

@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from spinemetry.cases.places import is_outlined
 from spinemetry.fractures.attenuation import sampled_region
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.localisation.outline import body_centre
@@ -33,7 +34,7 @@ def outline_role(key: int) -> str:
 
 def outlined(vertebrae: Mapping[int, Vertebra]) -> dict[int, Vertebra]:
     """Without the fractures that a reader reported where no body was found."""
-    return {key: v for key, v in vertebrae.items() if np.ptp(np.nan_to_num(v.outline_lps), axis=0).any()}
+    return {key: v for key, v in vertebrae.items() if is_outlined(v)}
 
 
 def draw(
@@ -84,17 +85,17 @@ def show(outputs: Outputs, scan: Node, state: CtState, from_the_side: bool) -> N
     """The slab in the main view. The second has the earlier study, or else the scan itself."""
     scan, slab = scan if scan.IsA("vtkMRMLVolumeNode") else None, outputs.get(SLAB)
     for view in (SMALL, SECOND, MAIN):
-        views.show_in(view, scan if state.has_ct else None)
+        views.show_in(view, scan if state.shows_ct else None)
     if slab is None:
         return
     if earlier := outputs.get(EARLIER):
         views.show_in(SECOND, earlier, _axes(earlier))
-    elif scan and (from_the_side or not state.has_ct):
+    elif scan and (from_the_side or not state.shows_ct):
         views.show_in(SECOND, scan, _axes(slab))
     views.show_in(MAIN, slab, _axes(slab))
     if vertebrae := state.measured.parts[state.part].vertebrae:
         middle = vertebrae[len(vertebrae) // 2].centre_lps * FLIP
-        for view in (SMALL, SECOND) if state.has_ct and not earlier else ():
+        for view in (SMALL, SECOND) if state.shows_ct and not earlier else ():
             views.centre_on(middle, view)
 
 
@@ -106,7 +107,7 @@ def go_to(outputs: Outputs, scan: Node, state: CtState, vertebra: Vertebra, earl
     if outputs.get(EARLIER):
         if earlier:
             views.centre_on(earlier.centre_lps * FLIP, SECOND, views.height_of(MAIN))
-    elif state.has_ct or not scan.IsA("vtkMRMLVolumeNode"):
+    elif state.shows_ct or not scan.IsA("vtkMRMLVolumeNode"):
         views.centre_on(point, SECOND, views.height_of(MAIN))
     else:  # stored slices lie flat, about the middle of the slab's picture
         _, _, sight, origin = ijk_to_ras(outputs.get(SLAB))[:3].T

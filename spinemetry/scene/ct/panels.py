@@ -16,6 +16,7 @@ from spinemetry.reports import wording
 from spinemetry.reports.bone_wording import bone_summary
 from spinemetry.reports.comparison_wording import change_text, comparison_summary
 from spinemetry.reports.screening_page import URGENCIES
+from spinemetry.reports.vertebra_marks import probability_text, range_text
 from spinemetry.scene.ct import heights, nodes
 from spinemetry.scene.drawing import Colour
 from spinemetry.scene.modules import Node
@@ -179,6 +180,10 @@ class ScreeningPanel(_CtPanel):
                 "Shift+D",
             ),
         )
+        self.series = combo(_("This study needed several series. Choose the one to show."))
+        self.series.activated.connect(lambda: self.actions.attempt(self._on_series))
+        self.series.visible = False
+        form.addRow(self.series)
         form.addRow(self.table.widget)
         form.addRow(self.details)
         form.addRow(_("Vertebra:"), vertebra)
@@ -215,6 +220,9 @@ class ScreeningPanel(_CtPanel):
 
     def fill(self) -> None:
         record = self.record
+        self.series.clear()
+        self.series.addItems([part.scan.series_name for part in record.result.series])
+        self.series.currentIndex, self.series.visible = record.state.part, bool(record.result.series)
         if not record.state.with_grades:
             self.announce("unknown", _("The vertebrae are outlined, and ready to be screened."))
             self.table.fill({})
@@ -241,6 +249,14 @@ class ScreeningPanel(_CtPanel):
             _("By measurement alone: {verdict}.").format(verdict=HEADLINES[measured]) if overruled else None,
         )
 
+    def _on_series(self) -> None:
+        if self.worklist and self.record.case:
+            self.worklist.open_series(self.series.currentIndex)
+        else:
+            self.record.show_series(self.series.currentIndex)
+            self.table.select(self.first_key())
+            self.shown = None
+
     def _on_row(self, key: int) -> None:
         self.go_to(key)
         self._describe()
@@ -253,10 +269,9 @@ class ScreeningPanel(_CtPanel):
             return
         facts = [vertebra.reason or (wording.deformity(vertebra) if vertebra.assessed else "")]
         if vertebra.height_loss_range:
-            low, high = vertebra.height_loss_range
-            facts.append(_("loss between {low:.0%} and {high:.0%}").format(low=max(low, 0), high=high))
-        if vertebra.score is not None:
-            facts.append(_("probability of a fracture {chance:.0%}").format(chance=vertebra.score))
+            facts.append(_("range of the loss {range}").format(range=range_text(vertebra)))
+        if chance := probability_text(vertebra):
+            facts.append(_("probability of a fracture {chance}").format(chance=chance))
         if (comparison := self.record.result.comparison) and (change := comparison.of(self.index())):
             facts.append(change_text(change))
         set_text(self.details, f"{vertebra.level or '?'}: {'; '.join(filter(None, facts))}.")

@@ -13,7 +13,8 @@ from slicer.i18n import tr as _
 from spinemetry import editing
 from spinemetry.cases import ct_choices
 from spinemetry.cases.applying import as_read
-from spinemetry.cases.decisions import Change, Decision, Outline, Place, standing
+from spinemetry.cases.corrections import onto_midplane
+from spinemetry.cases.decisions import Change, Decision, Outline, standing
 from spinemetry.cases.places import vertebra_at, vertebra_place
 from spinemetry.cases.result_file import Document, digest
 from spinemetry.cases.stored_case import StoredCase
@@ -24,7 +25,6 @@ from spinemetry.imaging.levels import level_named
 from spinemetry.imaging.volume import NotAVolume, ScanInfo, Volume
 from spinemetry.localisation.annotations import Annotation, write_annotation
 from spinemetry.localisation.outline import CORNERS, POINTS
-from spinemetry.localisation.slab import Midplane
 from spinemetry.localisation.spine import Body, Spine
 from spinemetry.options import ScreenOptions
 from spinemetry.progress import Progress, silent
@@ -38,6 +38,7 @@ from spinemetry.scene.outputs import Backdrop, subject_of
 from spinemetry.scene.record import EditsWouldBeLost, Record
 from spinemetry.scene.volumes import FLIP, ct_of, info_of, is_linear, mask_of, to_world
 from spinemetry.screening import screen
+from spinemetry.studies import merged
 
 SEGMENTATION = "Spinemetry.segmentation"
 
@@ -73,13 +74,20 @@ class CtRecord(Record[CtState]):
             return old
 
         old, info = cls.replaceable(subject, discard_edits), info_of(ct) if ct else ScanInfo()
+        # The other series lie where their headers put them, and points or a mask belong to this one.
+        moved = ct and ct.GetParentTransformNode() and is_linear(ct)
+        whole_study = with_grades and not (mask or options.corners or options.anchor or moved)
         if old and old.is_open:
             with_grades |= old.state.with_grades
             if info == ScanInfo() and not old.stale:  # the DICOM files may be on another machine by now
                 info = old.state.measured.scan
         try:
             volume, unseen = ct and ct_of(ct, info), inputs.unseen_series(info)
-            measured = screen(volume, mask, **options.keywords(), unseen=unseen, progress=progress)
+            measured = screen(volume, mask, **options.keywords(), progress=progress)
+            if unseen and whole_study:
+                measured = inputs.with_rest_of_study(measured, options, progress)
+            elif unseen:
+                measured = merged([measured], unseen)
         except NotAVolume as error:
             measured = Screening("not_assessed", error.reason, scan=info)
         progress(_("Drawing"), 1.0)
@@ -112,7 +120,7 @@ class CtRecord(Record[CtState]):
     def volume(self) -> Volume | None:
         return (
             ct_of(self.subject, self.state.measured.parts[self.state.part].scan)
-            if self.state.has_ct
+            if self.state.shows_ct
             else None
         )
 
@@ -121,7 +129,9 @@ class CtRecord(Record[CtState]):
         return inputs.model_or_shipped(self.state.options)
 
     def notices(self) -> list[str]:
-        """Also whether the networks that made these results can no longer be had."""
+        """Also whether the series' slices, or the networks that made these results, are missing."""
+        if self.state.own_part is not None:
+            return [_("Only the slab of this series is shown. Load it from the DICOM module for its slices.")]
         used = [version for version in self.state.measured.models if version.startswith("ct-network")]
         if not used or used[0] in self.model.versions or not self.part.vertebrae:
             return super().notices()
@@ -149,6 +159,11 @@ class CtRecord(Record[CtState]):
     def part(self) -> Screening:
         """The series in view."""
         return self.result.parts[self.state.part]
+
+    @property
+    def scan(self) -> Node:
+        """The volume behind the slab. The slab stands in for a series that isn't in the scene."""
+        return self.subject if self.state.own_part is None else self.outputs.get(nodes.SLAB)
 
     @property
     def vertebrae(self) -> dict[int, Vertebra]:
@@ -179,6 +194,13 @@ class CtRecord(Record[CtState]):
         outlines = (each for decision in standing(self.state.decisions) for each in decision.each(Outline))
         indices = (vertebra_at(self.part, outline.place) for outline in outlines)
         return [self.keys[index] for index in indices if index is not None]
+
+    def show_series(self, number: int) -> None:
+        """Of a study that has only one of its series in the scene."""
+        own = self.state.part if self.state.own_part is None else self.state.own_part
+        self.commit(
+            self.with_pixels(replace(self.state, part=number, own_part=None if number == own else own))
+        )
 
     # Corrections
 
@@ -214,7 +236,9 @@ class CtRecord(Record[CtState]):
         """In the coordinates of the scan's file, which for DICOM include its gaps and tilt."""
         if not self.spine.bodies:
             raise InputError(_("There are no outlines to export."))
-        annotation = Annotation.of(self.spine, "model, corrected in Slicer" if self.edited else "model")
+        corrected = [v.level for key, v in self.vertebrae.items() if v.level and key in self.corrected_keys()]
+        labelled_by = "model, corrected in Slicer" if self.edited else "model"
+        annotation = Annotation.of(self.spine, labelled_by, corrected)
         if is_linear(self.subject) or not self.part.scan.series_uid:
             outlines = to_world(self.subject, annotation.outlines_lps * FLIP, inverse=True) * FLIP
             annotation = replace(annotation, outlines_lps=outlines)
@@ -261,14 +285,14 @@ class CtRecord(Record[CtState]):
         )
 
     def show(self) -> None:
-        nodes.show(self.outputs, self.subject, self.state, from_the_side=bool(self.case))
+        nodes.show(self.outputs, self.scan, self.state, from_the_side=bool(self.case))
 
     def go_to(self, key: int) -> None:
         comparison, index = self.result.comparison, None
         if self.beside and comparison and (change := comparison.of(self.index_of(key))):
             index = change.earlier_index if change.earlier_case in (None, comparison.earlier_case) else None
         earlier = None if index is None else self.beside.vertebrae[index]
-        nodes.go_to(self.outputs, self.subject, self.state, self.vertebrae[key], earlier)
+        nodes.go_to(self.outputs, self.scan, self.state, self.vertebrae[key], earlier)
 
     def show_over(self, backgrounds: Mapping[str, Node]) -> None:
         super().show_over(backgrounds)
@@ -322,18 +346,9 @@ class CtRecord(Record[CtState]):
         self.remeasure(
             replace(state, measured=measured, slabs=packed_slabs(measured), course_lps=course),
             "moved the midplane",
-            [_onto(midplane, change) for each in standing(state.decisions) for change in each.changes],
+            [
+                onto_midplane(change, midplane)
+                for each in standing(state.decisions)
+                for change in each.changes
+            ],
         )
-
-
-def _onto(midplane: Midplane, change: Change) -> Change:
-    """A change holds on to points on the old midplane, which may lie far beside the new one."""
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and np.isfinite(value).all():
-            return midplane.to_lps(midplane.to_slab(value))
-        if isinstance(value, Place):
-            return replace(value, point=moved(value.point))
-        return tuple(map(moved, value)) if isinstance(value, tuple) else value
-
-    return replace(change, **{name: moved(value) for name, value in vars(change).items()})

@@ -22,9 +22,11 @@ class CtState(State):
     slabs: str = ""
     """The file that a stored case keeps its slabs in, in base64."""
     part: int = 0
-    """Which of the study's series the volume is."""
+    """Which of the study's series is in view."""
     has_ct: bool = True
     """False if the volume is a mask, or only the pictures that a stored case has kept."""
+    own_part: int | None = None
+    """Which series the volume is, while another is in view."""
     mask: tuple[float, ...] | None = None
     """Tells whether the segmentation that was graded has changed since."""
     with_grades: bool = True
@@ -32,6 +34,11 @@ class CtState(State):
     """The midplane's handles, once the reader has moved one."""
     segments: Census | None = None
     """The name and number of voxels of each segment that was made, by which changes to them are told."""
+
+    @property
+    def shows_ct(self) -> bool:
+        """Whether the volume holds the voxels of the series in view."""
+        return self.has_ct and self.own_part is None
 
 
 def packed_slabs(screening: Screening) -> str:

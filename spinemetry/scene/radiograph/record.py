@@ -1,10 +1,8 @@
 """The endplates and angles of one radiograph in the scene."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,16 +10,15 @@ from slicer.i18n import tr as _
 
 from spinemetry.cases.corrections import corrections_between, line_change
 from spinemetry.cases.decisions import Change, Decision, Line, Removal, standing
-from spinemetry.cases.film_picture import film_picture
-from spinemetry.cases.images import read_film_picture
 from spinemetry.cases.places import line_at, line_place
 from spinemetry.cases.result_file import Document
+from spinemetry.cases.sources import stored_film
 from spinemetry.cases.stored_case import StoredCase
 from spinemetry.endplates.editing import with_lines
 from spinemetry.endplates.levels import place_of
 from spinemetry.endplates.result import Endplate, Measurement, Side
 from spinemetry.errors import InputError
-from spinemetry.imaging.radiograph import Radiograph, read_radiograph
+from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.imaging.turns import Turn
 from spinemetry.measuring import cobb, with_click
 from spinemetry.options import CobbOptions
@@ -36,8 +33,6 @@ from spinemetry.scene.radiograph.state import FilmState
 from spinemetry.scene.record import NO_PICTURES, STORED_ONLY, Record
 
 CLICKED = "placed a line by a click"
-SAME_PICTURE = 4
-"""Of 255. A stored picture differs from its film by less on average, through its compression."""
 
 
 class FilmRecord(Record[FilmState]):
@@ -91,7 +86,7 @@ class FilmRecord(Record[FilmState]):
     @classmethod
     def from_case(cls, case: StoredCase, part: int | None, progress: Progress) -> Self:
         progress(_("Reading the film"), 0.0)
-        film, notice = _film_of(case), ""
+        film, notice = stored_film(case, database.series_files(case.measured.scan.series_uid)), ""
         if film is None:
             notice = STORED_ONLY if case.measured.film else NO_PICTURES
             corners = [(2, 2), *(line.ends_px.max(axis=0) + 50 for line in case.measured.endplates)]
@@ -193,24 +188,3 @@ class FilmRecord(Record[FilmState]):
         changes = [change for decision in standing(self.state.decisions) for change in decision.changes]
         carried = [c for c in changes if not removes_it(c)] if any(map(removes_it, changes)) else None
         self.remeasure(replace(self.state, measured=measured), CLICKED, carried)
-
-
-def _film_of(case: StoredCase) -> Radiograph | None:
-    """From its input or else from Slicer's database, if its pixels are still those that were measured."""
-    stored = read_film_picture(case.folder)
-    for path in (
-        Path(case.source),
-        *(database.series_files(case.measured.scan.series_uid) if stored else ()),
-    ):
-        with suppress(InputError, OSError):
-            film = read_radiograph(path)
-            if stored is None:
-                return film if exporting.predates_result(case) else None
-            now = film_picture(replace(case.measured, film=film))
-            if now and _are_alike(now.pixels, stored.pixels):
-                return film
-    return None
-
-
-def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.shape == second.shape and np.abs(first.astype(int) - second).mean() < SAME_PICTURE
