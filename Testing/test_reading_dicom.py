@@ -32,13 +32,17 @@ from dicom_files import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
+from pydicom.data import get_testdata_file
 from pydicom.fileset import FileSet
 from scipy.spatial.transform import Rotation
 
 from spinemetry.errors import InputError
 from spinemetry.imaging import limits
+from spinemetry.imaging.dicom.frames import read_frames
+from spinemetry.imaging.dicom.pixels import read_pixels
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import NotAVolume
+from spinemetry.progress import silent
 
 CLEAN = filled(axial(), ramp)
 PROBES = np.random.default_rng(0).uniform([12, 12, 18], [34, 34, 28], (200, 3))
@@ -304,6 +308,23 @@ def test_jpeg_2000_gives_the_same_hu(tmp_path, series):
         assert encoded.file_meta.TransferSyntaxUID == uid.JPEG2000Lossless
         dataset.file_meta.TransferSyntaxUID, dataset["PixelData"] = uid.JPEG2000Lossless, encoded["PixelData"]
     assert_clean(read_volume(write(tmp_path / "scan", datasets)))
+
+
+@pytest.mark.parametrize("name", ["MR_small_jp2klossless.dcm", "J2K_pixelrep_mismatch.dcm"])
+@pytest.mark.parametrize("fault", ["none", "cut short", "fewer rows"])
+def test_a_jpeg_2000_slice_is_read_as_pydicom_reads_it_or_not_at_all(tmp_path, name, fault):
+    dataset = pydicom.dcmread(get_testdata_file(name))
+    expected = np.maximum(dataset.pixel_array, -1024)
+    dataset.update({"RescaleIntercept": 0, "RescaleSlope": 1})
+    if fault == "cut short":
+        dataset.PixelData = pydicom.encaps.encapsulate(
+            [pydicom.encaps.get_frame(dataset.PixelData, 0)[:2000]]
+        )
+    dataset.Rows -= 8 * (fault == "fewer rows")
+    frames, _ = read_frames(list(write(tmp_path, [dataset]).iterdir()), silent)
+    out = np.empty((dataset.Rows, dataset.Columns), np.int16)
+    assert list(read_pixels(frames, [out])) == [fault == "none"]
+    assert fault != "none" or (out == expected).all()
 
 
 @pytest.mark.parametrize(

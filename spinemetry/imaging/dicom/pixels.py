@@ -1,6 +1,7 @@
 """The pixels of DICOM frames, in HU."""
 
 import os
+import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.encaps import get_frame
 from pydicom.pixels import get_decoder, iter_pixels
 
 from spinemetry.imaging.dicom.frames import Frame
@@ -19,6 +21,8 @@ Window = tuple[slice, slice]
 """Some rows and columns of a frame."""
 WHOLE: Window = (slice(0, None), slice(0, None))
 _HIGH_THROUGHPUT = (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)
+_JPEG2000_START = struct.Struct(">4s4x4L16xH3B")
+"""Its first markers, the size and offset, the number of components, and the first one's depth and steps."""
 READABLE_SYNTAXES = (
     *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian),
     *(uid.ExplicitVRBigEndian, uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLossless, uid.JPEGLSLossless),
@@ -35,7 +39,6 @@ def read_pixels(
     decode = _decoded if frames[0].offset is None else _plain
     try:
         for frame, stored, out in zip(frames, decode(frames), outs, strict=True):
-            stored = _without_unused_bits(stored, frame.header)
             hu = out if window == WHOLE else np.empty(stored.shape, out.dtype)
             store_hu(hu, stored, frame.slope, frame.intercept, _padding(frame.header, stored.dtype))
             if hu is not out:
@@ -62,13 +65,25 @@ def _plain(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
             stream.seek(frame.offset or 0)
             if stream.readinto(stored) < stored.nbytes:  # type: ignore[attr-defined]
                 raise EOFError
-            yield stored
+            yield _without_unused_bits(stored, header)
 
 
 def _decoded(frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     with open_file(frames[0].file) as stream:
         dataset = pydicom.dcmread(stream, force=True)
+    if frames[0].syntax == uid.JPEG2000Lossless and _is_one_plain_slice(dataset):
+        # GDCM takes three quarters of Pillow's time, and lets other threads decode other slices meanwhile.
+        return iter([_without_unused_bits(_decoded_by_gdcm(dataset)[0], dataset)])
     return stored_values(dataset, [frame.index for frame in frames])
+
+
+def _is_one_plain_slice(dataset: pydicom.Dataset) -> bool:
+    """Whether a JPEG 2000 stream holds just what the header says. Only pydicom copes if it doesn't."""
+    if (dataset.get("NumberOfFrames") or 1) != 1 or not 8 < dataset.BitsStored <= dataset.BitsAllocated == 16:
+        return False
+    depths = (dataset.PixelRepresentation << 7 | bits - 1 for bits in (dataset.BitsStored, 16))
+    stated = [(b"\xff\x4f\xff\x51", dataset.Columns, dataset.Rows, 0, 0, 1, depth, 1, 1) for depth in depths]
+    return _JPEG2000_START.unpack_from(get_frame(dataset.PixelData, 0, number_of_frames=1)) in stated
 
 
 def stored_values(dataset: pydicom.Dataset, indices: Sequence[int]) -> Iterator[np.ndarray]:
@@ -82,14 +97,14 @@ def stored_values(dataset: pydicom.Dataset, indices: Sequence[int]) -> Iterator[
     if syntax.value in _HIGH_THROUGHPUT:  # Pillow's OpenJPEG decodes these too, though pydicom doesn't ask it
         syntax.value = uid.JPEG2000
     if syntax.value == uid.JPEGExtended12Bit or not get_decoder(syntax.value).is_available:
-        pixels = _decoded_by_gdcm(dataset)
-        yield from (pixels[index] for index in indices)
+        decoded = map(_decoded_by_gdcm(dataset).__getitem__, indices)
     else:
-        yield from iter_pixels(dataset, indices=indices)
+        decoded = iter_pixels(dataset, indices=indices, view_only=True, correct_unused_bits=False)  # type: ignore[assignment]
+    yield from (_without_unused_bits(pixels, dataset) for pixels in decoded)
 
 
 def _decoded_by_gdcm(dataset: pydicom.Dataset) -> np.ndarray:
-    """For the JPEGs that pydicom can't decode. GDCM wants a file, and gets the pixels without the patient."""
+    """GDCM wants a file, and gets the pixels without the patient."""
     import SimpleITK as sitk
 
     bare = pydicom.Dataset()
@@ -116,10 +131,14 @@ def _decoded_by_gdcm(dataset: pydicom.Dataset) -> np.ndarray:
         return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
 
 
-def _without_unused_bits(stored: np.ndarray, header: Header) -> np.ndarray:
+def _without_unused_bits(stored: np.ndarray, header: Header | pydicom.Dataset) -> np.ndarray:
     """The bits above BitsStored may hold anything. Shifting them out also extends the sign."""
-    unused = 8 * stored.itemsize - (header["BitsStored"] or 64)
-    return (stored << unused) >> unused if unused > 0 and stored.dtype.kind in "iu" else stored
+    unused = 8 * stored.itemsize - (header.get("BitsStored") or 64)
+    if unused <= 0 or stored.dtype.kind not in "iu":
+        return stored
+    limits = np.iinfo(stored.dtype)
+    fits = limits.min >> unused <= stored.min() and stored.max() <= limits.max >> unused
+    return stored if fits else (stored << unused) >> unused
 
 
 def _padding(header: Header, dtype: np.dtype) -> tuple[int, int] | None:
