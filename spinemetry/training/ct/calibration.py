@@ -1,7 +1,7 @@
 """Fit the judge: a fracture's probability to radiologists' grades, and a loss's range to degraded scans."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, QuantileRegressor
@@ -20,40 +20,42 @@ from spinemetry.localisation.slab import PIXEL_MM, Slab
 from spinemetry.localisation.spine import Body
 from spinemetry.localisation.with_networks import MOST_STRAY
 from spinemetry.progress import Progress
-from spinemetry.training.ct.slab_augmentation import degraded
+from spinemetry.training.ct.slab_augmentation import USUAL_LOSS, degraded, with_lesions
 from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.training.ct.views import SlabView
 
 LEAST_FRACTURES, LEAST_PAIRS = 10, 50
 THIN_MM = 2.6
 """A scan up to this thick stands for the truth that its degraded copies are held against."""
-COPIES = 2
+FRACTURE_RATES = (0.0, 0.0, 0.1, 0.25)
+"""Of each copy's bodies, this share gets a simulated fracture. Without any, a great loss would pass for blur."""
 
 
-def fit_judge(
-    training: Sequence[TrainingScan],
-    outliner: Network,
-    shapes: ShapeModel,
-    norms: Norms,
-    readers: Mapping[int, Network],
-    seed: int,
-    progress: Progress,
-) -> Judge | None:
-    """`readers` has, by fold, a sign network that hasn't seen it. None means too few graded fractures."""
-    random = np.random.default_rng(seed)
+@dataclass(frozen=True, eq=False)
+class Measurer:
+    """Outlines and grades a view's whole thoracic and lumbar bodies, as screening would."""
 
-    def measured(view: SlabView, from_picture: bool = True) -> dict[int, Vertebra]:
-        """The whole thoracic and lumbar bodies, as screening would outline and grade them."""
+    outliner: Network
+    shapes: ShapeModel
+    norms: Norms
+    random: np.random.Generator
+
+    def __call__(self, view: SlabView, from_picture: bool = True) -> dict[int, Vertebra]:
         whole = [i for i, level in enumerate(view.levels) if view.exact[i] and level[0] in "TL"]
         bodies = tuple(Body(view.outlines[i]) for i in whole)
         if from_picture:
-            starts = [body.outline[CORNERS] + random.normal(0, 1, (4, 2)) for body in bodies]
-            bodies = outlined_bodies(_slab_of(view), starts, outliner, shapes, MOST_STRAY)
+            starts = [body.outline[CORNERS] + self.random.normal(0, 1, (4, 2)) for body in bodies]
+            bodies = outlined_bodies(_slab_of(view), starts, self.outliner, self.shapes, MOST_STRAY)
         kept = {i: body for i, body in zip(whole, bodies, strict=True) if body.quality >= LEAST_QUALITY}
-        return dict(zip(kept, graded(list(_vertebrae(view, kept)), norms), strict=True))
+        return dict(zip(kept, graded(list(_vertebrae(view, kept)), self.norms), strict=True))
 
+
+def fit_judge(
+    training: Sequence[TrainingScan], measured: Measurer, readers: Mapping[int, Network], progress: Progress
+) -> Judge | None:
+    """`readers` has, by fold, a sign network that hasn't seen it. None means too few graded fractures."""
     shaped, pictured, doubted = [], [], []
-    for number, each in enumerate(real := [m for m in training if m.is_real and m.slabs]):
+    for number, each in enumerate(real := [each for each in training if each.is_real and each.slabs]):
         progress("Calibrating", number / len(real))
         view, has_ct = each.slabs[0], each.scan.ct is not None
         if not (vertebrae := measured(view, has_ct)):
@@ -64,19 +66,30 @@ def fit_judge(
             continue
         outlines = [vertebra.outline_lps[:, :2] / PIXEL_MM for vertebra in vertebrae.values()]
         odds = SignReaders((readers[each.scan.fold],)).read(_slab_of(view), outlines)
-        pictured.append(np.c_[terms, [picture_terms(each) for each in odds], broken])
-        for other in each.slabs[1 : 1 + COPIES * (view.slice_mm <= THIN_MM)]:
-            copy = measured(degraded(other, random.choice([0, random.uniform(2, 5), 5]), random))
-            doubted += [
-                [*doubt_terms(v), np.subtract(vertebrae[i].height_loss, v.height_loss)]  # type: ignore[arg-type]
-                for i, v in copy.items()
-                if i in vertebrae
-            ]
+        pictured.append(np.c_[terms, [picture_terms(body) for body in odds], broken])
+        doubted += [
+            [*doubt_terms(coarse), (thin.height_loss or 0) - (coarse.height_loss or 0)]
+            for thin, coarse in thin_and_degraded(each.slabs, measured)
+        ]
     if sum(np.nansum(rows[:, -1]) for rows in pictured) < LEAST_FRACTURES or len(doubted) < LEAST_PAIRS:
         return None
     return Judge(
         _logistic(np.concatenate(shaped)), _logistic(np.concatenate(pictured)), _quantiles(np.array(doubted))
     )
+
+
+def thin_and_degraded(views: Sequence[SlabView], measured: Measurer) -> Iterator[tuple[Vertebra, Vertebra]]:
+    """Each body of a thin scan as measured there, and in a degraded copy along another midplane."""
+    random = measured.random
+    for number, rate in enumerate(FRACTURE_RATES if views[0].slice_mm <= THIN_MM else ()):
+        seed = random.integers(2**32)
+        first, second = (
+            with_lesions(view, rate, USUAL_LOSS, False, np.random.default_rng(seed))
+            for view in (views[0], views[(number + 1) % len(views)])
+        )
+        thin = measured(first)
+        coarse = measured(degraded(second, random.choice([0, random.uniform(2, 5), 5]), random))
+        yield from ((thin[i], coarse[i]) for i in coarse if i in thin)
 
 
 def _slab_of(view: SlabView) -> Slab:

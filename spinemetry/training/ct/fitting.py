@@ -66,7 +66,7 @@ def provenance_of(training: Sequence[TrainingScan], seed: int, effort: float) ->
 def _fit_networks(
     training: Sequence[TrainingScan], data: Path, seed: int, effort: float, progress: Progress
 ) -> NetworkModel:
-    from spinemetry.training.ct.calibration import fit_judge
+    from spinemetry.training.ct.calibration import Measurer, fit_judge
     from spinemetry.training.ct.layout_network import fit_layout_reader
     from spinemetry.training.ct.naming_network import fit_namer
     from spinemetry.training.ct.networks import fit_detector, fit_outliner, fit_tracker
@@ -86,7 +86,7 @@ def _fit_networks(
     shapes = ShapeModel.learn(np.concatenate([view.outlines[view.exact] for view in shaped]))
     outliner, norms = fit_outliner(slabs + decoys, steps["outliner"], seed, progress), learn_norms(training)
     readers = fit_sign_readers(training, steps["signs"], seed, progress)
-    judge = fit_judge(training, outliner, shapes, norms, readers, seed, progress)
+    judge = fit_judge(training, Measurer(outliner, shapes, norms, random), readers, progress)
     pictured = [slab for m in training if m.scan.ct or not m.is_real for slab in m.slabs * _emphasis(m)]
     return NetworkModel(
         fit_tracker(axials, steps["tracker"], seed, progress),

@@ -14,6 +14,7 @@ from spinemetry.training.ct.views import SlabView
 
 ROWS, BESIDE = 260, 60
 """A slab is first cut to so many rows, and so many columns beside the bodies, which keeps the warps cheap."""
+USUAL_LOSS = 0.3
 LOW_LUMBAR = ("L3", "L4", "L5", "L6")
 
 
@@ -37,7 +38,7 @@ def varied(
     view: SlabView,
     random: np.random.Generator,
     fracture_rate: float = 0.25,
-    usual_loss: float = 0.3,
+    usual_loss: float = USUAL_LOSS,
     slice_share: float = 0.25,
     thick_share: float = 0.6,
 ) -> SlabView:
