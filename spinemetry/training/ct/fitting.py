@@ -21,7 +21,7 @@ from spinemetry.training.ct.slab_augmentation import varied
 from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.version import VERSION
 
-STEPS = {"tracker": 6400, "detector": 4800, "outliner": 14400, "namer": 8000, "layout": 6000, "signs": 10000}
+STEPS = {"tracker": 6400, "detector": 4800, "outliner": 14400, "namer": 8000, "layout": 6000, "signs": 7000}
 SHAPE_SLABS = 400
 
 

@@ -30,7 +30,7 @@ LAYERS = (
     Layer(len(SIGNS), size=1),
 )
 REAL_FRACTURE_SHARE = 0.12
-CUT_OFF_SHARE = 0.15
+CUT_OFF_SHARE = 0.2
 SHARP_MM = 3.3
 """Thicker scans teach nothing, as no thin one says what they hide."""
 
@@ -81,9 +81,9 @@ def sign_example(
     corners = outline[CORNERS] + depth * random.normal(0, 0.025, 2)
     pose = patch_pose(corners, np.exp(random.normal(0, 0.04)), random.normal(0, 0.05))
     image = resample(view.pixels, pose, (PATCH, PATCH), AIR_HU)
-    if random.random() < CUT_OFF_SHARE:  # the scan ends beside the body or within it
+    if random.random() < CUT_OFF_SHARE:  # the scan ends beside the body, or leaves as little as a sliver
         way = random.choice([-1, 1]) * np.array([random.normal(0, 0.1), 1])
         reach = ((outline - body_centre(outline)) @ way).max()
         beyond = (pose(pixel_grid(image.shape)) - body_centre(outline)) @ way
-        image = np.where(beyond < reach * random.uniform(0, 1.4), image, AIR_HU)
+        image = np.where(beyond < reach * random.uniform(-0.8, 1.4), image, AIR_HU)
     return network_input(image)[..., None], signs
