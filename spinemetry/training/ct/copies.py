@@ -75,6 +75,13 @@ def cut_short(ct: Volume, truth: Annotation, index: int, share: float) -> Volume
     return replace(ct, voxels=ct.voxels[kept], origins=ct.origins[kept])
 
 
+def narrowed(ct: Volume, truth: Annotation, margin_mm: float) -> Volume:
+    """Reaching only this far to each side of the bodies' centres, as a sagittal reformat of the spine may."""
+    x, centres = ct.origins[0, 0] + np.arange(ct.voxels.shape[2]), body_centre(truth.outlines_lps)[:, 0]
+    kept = np.flatnonzero((x > centres.min() - margin_mm) & (x < centres.max() + margin_mm))
+    return replace(ct, voxels=ct.voxels[..., kept], origins=ct.origins + kept[0] * ct.column_step)
+
+
 def upturned(ct: Volume) -> Volume:
     return replace(ct, voxels=ct.voxels[::-1])
 

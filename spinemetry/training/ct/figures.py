@@ -192,7 +192,7 @@ def _on_copies(trials: Sequence[Trial]) -> dict[str, str]:
     def ending(kind: str, verdict: str, broken: bool = False) -> str:
         return share(t["verdict"] == verdict for t in of_kind(trials, kind) if t["broken"] == broken)
 
-    alerted, cleared = "suspected_fracture", "no_fracture_found"
+    alerted, cleared, narrow = "suspected_fracture", "no_fracture_found", of_kind(trials, "narrow")
     thin = {
         (b["scan"], b["level"]): b["height_loss"] for b in bodies_in(of_kind(trials, "real")) if b["found"]
     }
@@ -215,6 +215,11 @@ def _on_copies(trials: Sequence[Trial]) -> dict[str, str]:
         "A body pressed to 15-25% of its height: alerted": ending("pressed", alerted),
         "Cut off within a simulated grade 2: cleared": ending("cut simulated", cleared),
         "Cut off at the same place without it: cleared": ending("cut", cleared),
+        "Only 20 mm to each side: T1-L5 found": share(b["found"] for b in bodies_in(narrow)),
+        "The same: every level right": share(
+            t["levels_right"] for t in narrow if t["levels_known"] and t["bodies"]
+        ),
+        "The same, no fracture: alerted": ending("narrow", alerted),
         "Head and feet swapped: not assessed": ending("upturned", "not_assessed"),
     }
 

@@ -12,7 +12,7 @@ from spinemetry.imaging.levels import rank
 from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.network import Network, u_net
 from spinemetry.landmarks.pose import Pose, resample
-from spinemetry.localisation.naming import ANSWER_CELL, LEVEL_UNIT, LEVEL_ZERO, REGIONS
+from spinemetry.localisation.naming import ANSWER_CELL, LEVEL_UNIT, LEVEL_ZERO, REGIONS, SIDEWAYS_MM
 from spinemetry.localisation.slab import network_input
 from spinemetry.progress import Progress
 from spinemetry.training.ct.appearance import add_blob, field_of_view, vary_scanner, vary_tissue
@@ -20,6 +20,8 @@ from spinemetry.training.ct.views import NamingView
 from spinemetry.training.network_fitting import fit_network
 
 BOUNDARY_LEVELS = ("C7", "T1", "T12", "L1", "L5", "S1")
+NARROW_SHARE, NARROW_MM = 0.12, (15.0, 45.0)
+"""A sagittal reformat may reach only this far to each side of the spine, and show little of the ribs."""
 
 
 def fit_namer(
@@ -54,6 +56,9 @@ def namer_example(views: Sequence[NamingView], random: np.random.Generator) -> t
         kept = field_of_view(shape, random, least=0.12)
         slanted = ndimage.rotate(kept, random.normal(0, 20), reshape=False, order=0, mode="nearest")
         scanned &= slanted[..., None]
+    if random.random() < NARROW_SHARE:
+        half_width = random.uniform(*NARROW_MM)
+        scanned &= np.abs(SIDEWAYS_MM - random.normal(0, 4))[:, None] < half_width
     image = vary_tissue(image, random)
     for _ in range(random.choice([0, 0, 1, 2])):  # contrast, implants and calcium
         centre, gain = random.uniform(0, shape[::-1]), np.exp(random.uniform(np.log(100), np.log(1500)))

@@ -27,6 +27,7 @@ from spinemetry.training.ct.pictures import is_picture
 FOUND_WITHIN_MM = 10.0
 SIMULATED_LOSSES = ((1, 0.20, 0.25), (2, 0.25, 0.40), (2, 0.25, 0.40), (3, 0.40, 0.70))
 THICKENED_FROM_MM, THICK_MM = 2.6, 5.0
+NARROW_MM = 20.0
 UNSEEN = ("cut off", "off the midline")
 """A body whose annotation says so can't be judged from the image."""
 
@@ -128,6 +129,7 @@ def _copies(case: _Case, random: np.random.Generator) -> Iterator[tuple[str, _Ca
     truth, ct = case.truth, copies.about_the_spine(case.ct, case.truth)
     case = replace(case, ct=ct)
     yield "upturned", replace(case, ct=copies.upturned(ct))
+    yield "narrow", replace(case, ct=copies.narrowed(ct, truth, NARROW_MM))
     for _ in range(0 if not is_thin else 5 if any(body["grade"] for body in case.known) else 1):
         yield "thick", replace(case, ct=copies.thickened(ct, THICK_MM, random))
     if is_thin:
