@@ -14,7 +14,7 @@ import numpy as np
 from stored_cases import a_ct, a_film
 
 from spinemetry.cases.images import IMAGES, ct_images_file, series_images
-from spinemetry.cases.storage import store
+from spinemetry.cases.replacing import store
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.imaging.volume import ScanInfo
 from spinemetry.reports.case_files import case_files

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from true_screenings import true_screening
 
+from spinemetry.cases.replacing import store
 from spinemetry.cases.result_file import result_document
-from spinemetry.cases.storage import store
 from spinemetry.endplates.angles import tilt_of, with_angles
 from spinemetry.endplates.result import SIDES, Endplate, Measurement
 from spinemetry.reports.results_folder import make_results_folder

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,20 @@ def test_imports_point_only_upstream():
         if name[0] == "spinemetry" and name[1:] and name[1] != own and DEPTH[name[1]] >= DEPTH[own]
     ]
     assert wrong == []
+
+
+def test_no_modules_import_each_other():
+    """Not even inside a function. An import that only names a type doesn't run, and doesn't count."""
+
+    def used(file):
+        tree = ast.parse((PACKAGE / file).read_text(encoding="utf-8"))
+        tree.body = [node for node in tree.body if "if TYPE_CHECKING" not in ast.unparse(node)[:20]]
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("spinemetry."):
+                path = node.module.removeprefix("spinemetry.").replace(".", "/")
+                yield from (f"{path}.py", *(f"{path}/{alias.name}.py" for alias in node.names))
+
+    assert set(TopologicalSorter({file: set(used(file)) for file in FILES}).static_order()) >= set(FILES)
 
 
 def test_packages_that_slicer_lacks_are_imported_only_where_they_belong():

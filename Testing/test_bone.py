@@ -16,7 +16,7 @@ from spinemetry.fractures.bone_contrast import is_enhanced
 from spinemetry.fractures.bone_density import above_l1
 from spinemetry.localisation.outline import straight_outline
 from spinemetry.reports.bone_wording import bone_details, bone_flags
-from spinemetry.reports.wording import summary
+from spinemetry.reports.summary import summary
 from spinemetry.simulation.ct import MARROW, SPINE, synthetic_ct
 
 

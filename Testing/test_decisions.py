@@ -24,7 +24,8 @@ from spinemetry.fractures.signs import SIGNS
 from spinemetry.fractures.verdict import verdict_on
 from spinemetry.localisation.outline import UPPER_ENDPLATE
 from spinemetry.localisation.spine import CUT_OFF
-from spinemetry.reports.wording import headline, summary
+from spinemetry.reports.summary import summary
+from spinemetry.reports.wording import headline
 from spinemetry.simulation.ct import SPINE
 from spinemetry.studies import merged
 

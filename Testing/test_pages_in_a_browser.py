@@ -16,7 +16,7 @@ from waitress import wasyncore
 
 import spinemetry
 from spinemetry.reports.results_folder import ResultsFolder
-from spinemetry.review.listing import Listing
+from spinemetry.review.listing import CaseList
 from spinemetry.review.server import create_app, create_server
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
@@ -52,7 +52,7 @@ def new_page(a_browser):
 @contextmanager
 def served(out):
     """In a thread, which starts sooner than the command."""
-    app = create_app(Listing(out), "AB", lambda: None)
+    app = create_app(CaseList(out), "AB", lambda: None)
     server = create_server(app)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

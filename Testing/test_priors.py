@@ -20,7 +20,7 @@ from spinemetry.errors import InputError
 from spinemetry.fractures.result import Heights
 from spinemetry.reports.comparison_wording import comparison_rule
 from spinemetry.reports.results_folder import ResultsFolder
-from spinemetry.reports.wording import summary
+from spinemetry.reports.summary import summary
 from spinemetry.simulation.ct import SPINE, synthetic_ct
 
 WEDGE, SLIGHT = ("wedge", 0.32), ("wedge", 0.16)

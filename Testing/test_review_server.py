@@ -12,7 +12,7 @@ from reading_room import a_picture_of, a_worklist, add_case
 from stored_cases import a_ct, a_film, first_release_results, stored
 
 import spinemetry
-from spinemetry.cases.storage import store
+from spinemetry.cases.replacing import store
 from spinemetry.cli import main
 from spinemetry.endplates.editing import with_level
 from spinemetry.errors import InputError
@@ -20,7 +20,7 @@ from spinemetry.fractures.result import Screening
 from spinemetry.reports.case_files import case_files
 from spinemetry.reports.results_folder import ResultsFolder
 from spinemetry.reports.worklist import Row
-from spinemetry.review.listing import Listing
+from spinemetry.review.listing import CaseList
 from spinemetry.review.query import Query
 from spinemetry.review.server import create_app, create_server
 from spinemetry.studies import merged
@@ -30,7 +30,7 @@ OWN = "http://127.0.0.1:8123"
 
 class Visitor:
     def __init__(self, out):
-        self.app = create_app(Listing(out), "AB", lambda: None)
+        self.app = create_app(CaseList(out), "AB", lambda: None)
         self.root = f"/{self.app.config['TOKEN']}/"
 
     def open(self, path, **options):

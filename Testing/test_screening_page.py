@@ -12,7 +12,8 @@ from spinemetry.fractures.result import Screening
 from spinemetry.imaging.volume import ScanInfo
 from spinemetry.reports.screening_page import screening_page
 from spinemetry.reports.screening_pictures import SAMPLED, SUSPECT, close_up, key_picture, slab_picture
-from spinemetry.reports.wording import HEADLINES, summary
+from spinemetry.reports.summary import summary
+from spinemetry.reports.wording import HEADLINES
 
 NOTHING_FOUND = Screening("not_assessed", "No spine was found.")
 

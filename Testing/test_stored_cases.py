@@ -17,11 +17,11 @@ import spinemetry
 from spinemetry.batch.folders import set_aside
 from spinemetry.cases.deciding import record
 from spinemetry.cases.migration import stated_result
+from spinemetry.cases.replacing import store
 from spinemetry.cases.result_file import document_as_read, result_document
-from spinemetry.cases.storage import store
 from spinemetry.cases.stored_case import open_case
 from spinemetry.errors import InputError
-from spinemetry.reports import case_files
+from spinemetry.reports import redrawing
 from spinemetry.reports.results_folder import ResultsFolder, make_results_folder
 
 WEDGE = ("wedge", 0.35)
@@ -149,8 +149,8 @@ def test_decisions_outlast_a_rerun_and_a_vanished_input(out, case):
 
 
 def test_only_the_cases_that_have_changed_are_opened(out, case, monkeypatch):
-    opened, listed = [], case_files.listed
-    monkeypatch.setattr(case_files, "listed", lambda folder: opened.append(folder.name) or listed(folder))
+    opened, listed = [], redrawing.entry_of
+    monkeypatch.setattr(redrawing, "entry_of", lambda folder: opened.append(folder.name) or listed(folder))
     stored(out, "b", a_ct())
     assert [row.case for row in ResultsFolder(out).refresh()] == ["a", "b"] and opened == ["b"]
     shutil.rmtree(case)

@@ -22,7 +22,7 @@ from spinemetry.imaging.volume import ScanInfo
 from spinemetry.localisation.spine import CUT_OFF
 from spinemetry.options import ScreenOptions
 from spinemetry.simulation.ct import synthetic_ct
-from spinemetry.studies import large_series, merged, place_of
+from spinemetry.studies import large_series, merged, part_and_index
 
 LEVELS = ["T9", "T10", "T11", "T12", "L1", "L2", "L3", "L4", "L5"]
 
@@ -50,7 +50,7 @@ def test_a_body_cut_off_in_one_series_and_whole_in_another_counts_once(frame, sh
     study = merged([chest, abdomen])
     assert (study.verdict, levels_of(study)) == ("no_fracture_found", LEVELS)
     assert [vertebra.series for vertebra in study.vertebrae] == [0] * 4 + [1] * 5
-    assert place_of(study, 4) == (1, 1)
+    assert part_and_index(study, 4) == (1, 1)
 
 
 def test_a_body_that_no_series_shows_whole_is_a_doubt():

@@ -8,7 +8,8 @@ from true_screenings import true_screening, with_changes, without_assessing, wit
 from spinemetry.fractures.grading import genant_grade
 from spinemetry.fractures.result import Heights, Screening
 from spinemetry.fractures.verdict import verdict_on
-from spinemetry.reports.wording import labels, level_runs, loss_text, rounded_loss, summary
+from spinemetry.reports.summary import summary
+from spinemetry.reports.wording import labels, level_runs, loss_text, rounded_loss
 from spinemetry.simulation.ct import SPINE
 
 

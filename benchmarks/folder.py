@@ -12,8 +12,9 @@ from unittest import mock
 import spinemetry
 from spinemetry.cases.deciding import record
 from spinemetry.cases.priors import Visit
-from spinemetry.reports import case_files
-from spinemetry.reports.results_folder import Entry, ResultsFolder, make_results_folder
+from spinemetry.reports import redrawing
+from spinemetry.reports.entry import Entry
+from spinemetry.reports.results_folder import ResultsFolder, make_results_folder
 from spinemetry.simulation.ct import SPINE, synthetic_ct
 
 
@@ -24,7 +25,7 @@ def fill(out: Path, example: Path, count: int) -> None:
         (folder := out / f"case-{number}").mkdir()
         for name in ("result.json", "report.html", "images.npz"):
             os.link(example / name, folder / name)
-    entry = case_files.listed(example)
+    entry = redrawing.entry_of(example)
 
     def listed(folder: Path) -> Entry:
         patient, year = divmod(int(folder.name.removeprefix("case-")), 2)
@@ -32,7 +33,7 @@ def fill(out: Path, example: Path, count: int) -> None:
         return replace(entry, row=replace(entry.row, case=folder.name), visit=visit)
 
     with (
-        mock.patch.object(case_files, "listed", listed),
+        mock.patch.object(redrawing, "entry_of", listed),
         mock.patch.object(os, "fsync"),
     ):
         ResultsFolder(out).refresh()

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from spinemetry.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from spinemetry.cases.comparison import compare
-    from spinemetry.cases.stored_case import load
+    from spinemetry.cases.stored_case import compare, load
     from spinemetry.measuring import cobb
     from spinemetry.registering import register
     from spinemetry.reports.case_files import decide, save
@@ -22,7 +21,7 @@ _HOMES = {
     "cobb": "spinemetry.measuring",
     "register": "spinemetry.registering",
     "load": "spinemetry.cases.stored_case",
-    "compare": "spinemetry.cases.comparison",
+    "compare": "spinemetry.cases.stored_case",
     "decide": "spinemetry.reports.case_files",
     "save": "spinemetry.reports.case_files",
     # For the methods of a result.

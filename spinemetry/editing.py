@@ -19,14 +19,12 @@ from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.outline import CORNERS, body_centre
 from spinemetry.localisation.point_votes import outlined_bodies
 from spinemetry.localisation.slab import PIXEL_MM, Slab, cut_slab
-from spinemetry.localisation.spine import Body, Spine
+from spinemetry.localisation.spine import SAME_BODY_MM, Body, Spine
 from spinemetry.localisation.with_networks import find_bodies
 
 USUAL_CORNERS = np.array([[-15, -11], [15, -11], [15, 11], [-15, 11]]) / PIXEL_MM
 MOST_STRAY = 0.5
 """A reader's click is a rougher start than a detection."""
-SAME_BODY_MM = 8.0
-"""Even a flattened body's centre is further than this from its neighbour's."""
 
 
 def fitted(slab: Slab, corners: np.ndarray, volume: Volume | None, model: CtModel) -> Body:

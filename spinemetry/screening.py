@@ -21,7 +21,7 @@ from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.naming import renamed
 from spinemetry.localisation.slab import HALF_THICKNESS_MM
 from spinemetry.progress import Progress, silent
-from spinemetry.studies import merged, place_of
+from spinemetry.studies import merged, part_and_index
 
 if TYPE_CHECKING:
     from spinemetry.imaging.dicom.frames import Frame
@@ -122,7 +122,9 @@ class _Screener:
             study = replace(study, stacks=(stack_holding(study, points),))
         anchored = 0
         if anchor and len(needed_stacks(study.stacks)) > 1:  # its index counts through all the series
-            anchored, index = place_of(replace(self, on_series=None).series_of(study, None, ()), anchor[0])
+            anchored, index = part_and_index(
+                replace(self, on_series=None).series_of(study, None, ()), anchor[0]
+            )
             anchor = index, anchor[1]
 
         def read(stack: "Stack") -> "DicomVolume":

@@ -193,7 +193,7 @@ def test_a_colour_film_lying_on_its_side_is_measured_as_a_transform_shows_it():
 def test_a_film_that_its_header_turns_upright_keeps_its_lines_on_the_bone(monkeypatch):
     turn, upright = Turn(transposed=True, mirror_x=True), synthetic_film().pixels
     header = Radiograph(np.empty(0), patient_side_on_right="left", turn=turn)
-    monkeypatch.setattr("spinemetry.scene.radiograph.record.header_of", lambda node: header)
+    monkeypatch.setattr("spinemetry.scene.radiograph.record.film_header", lambda node: header)
     film = slicer.util.addVolumeFromArray(
         upright[:, ::-1].T[None].copy(), np.diag([-PIXEL_MM, -PIXEL_MM, 1, 1])
     )

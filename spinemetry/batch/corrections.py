@@ -70,7 +70,7 @@ def _brought_in(case: "StoredCase", index: int, level: str, anchored: Anchored) 
 def show_corrections(folder: Path) -> None:
     """Scripts look for the effect of these options in `result.json`. It keeps what was measured too."""
     from spinemetry.cases.stored_case import open_case
-    from spinemetry.reports.case_files import redraw
+    from spinemetry.reports.redrawing import redraw
 
     case = open_case(folder, priors=False)
     given = any(decision.note.startswith(tuple(_FLAGS.values())) for decision in case.standing)

@@ -11,16 +11,9 @@ from pathlib import Path
 
 from spinemetry.batch.cases import Case, folder_name, is_case_name
 from spinemetry.batch.resuming import is_of, stored_document
-from spinemetry.cases.result_file import FORMAT, kind_of, read_document, share, write_document
-from spinemetry.cases.storage import (
-    DECISIONS,
-    FAILURE,
-    FOLDER_MODE,
-    REPLACED,
-    RESULT,
-    keep_corrections,
-    make_folder,
-)
+from spinemetry.cases.replacing import keep_corrections
+from spinemetry.cases.result_file import FORMAT, kind_of, read_document, set_mode, write_document
+from spinemetry.cases.storage import DECISIONS, FAILURE, FOLDER_MODE, REPLACED, RESULT, make_folder
 from spinemetry.errors import InputError
 
 _MERGED = "merged-"
@@ -105,7 +98,7 @@ def close_to_others(out: Path) -> None:
     with os.scandir(out) as entries:
         for entry in (entry for entry in entries if is_case_name(entry.name) and entry.is_dir()):
             if entry.stat().st_mode & stat.S_IRWXO:
-                share(Path(entry.path), FOLDER_MODE)
+                set_mode(Path(entry.path), FOLDER_MODE)
 
 
 def store_failure(folder: Path, case: Case, kind: str, reason: str, trace: str | None = None) -> None:

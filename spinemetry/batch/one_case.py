@@ -18,17 +18,8 @@ from spinemetry.batch.fingerprint import Settings
 from spinemetry.batch.resuming import Plan, plan_for, stored_document
 from spinemetry.batch.tasks import ScreenTask, Task
 from spinemetry.cases.priors import LINKS
-from spinemetry.cases.storage import (
-    DECISIONS,
-    FAILURE,
-    KEY_PICTURE,
-    REPORT,
-    REPORT_DICOM,
-    RESULT,
-    is_edited,
-    keep_result,
-    store,
-)
+from spinemetry.cases.replacing import keep_result, store
+from spinemetry.cases.storage import DECISIONS, FAILURE, KEY_PICTURE, REPORT, REPORT_DICOM, RESULT, is_edited
 from spinemetry.errors import InputError
 from spinemetry.progress import Progress
 from spinemetry.reports.results_folder import ENTRY, ResultsFolder

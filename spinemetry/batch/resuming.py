@@ -11,8 +11,8 @@ from spinemetry.cases.result_file import Document, NewerFormat, read_document
 from spinemetry.cases.storage import DECISIONS, RESULT, is_edited
 from spinemetry.errors import InputError
 from spinemetry.options import CobbOptions, ScreenOptions
+from spinemetry.reports.worklist import FOR_A_READER
 
-ALERTS = ("suspected_fracture", "review")
 _EDITED = "the model or options have changed, but result.json holds corrections; move it away first"
 _GIVEN = "the model or options have changed, but the points, side or view that it had weren't given again"
 
@@ -53,7 +53,9 @@ def plan_for(folder: Path, case: Case, task: Task, settings: Settings) -> Plan:
         origin = origin_of(document, folder, case, task, now)
         then, corrections = origin.fingerprint, origin.options
     then = then or replace(now, options="")  # someone has put a result of their own here
-    plan = Plan(now, earlier=then, first_corrections=corrections, is_alert=document.get("verdict") in ALERTS)
+    plan = Plan(
+        now, earlier=then, first_corrections=corrections, is_alert=document.get("verdict") in FOR_A_READER
+    )
 
     if (then.scan, then.mask) != (now.scan, now.mask):
         return replace(plan, input_changed=True, other_images=not _same_images(document, case, then, now))

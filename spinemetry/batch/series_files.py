@@ -8,7 +8,7 @@ from spinemetry.cases.images import IMAGES, SeriesImages, ct_images_file, series
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.spine import CUT_OFF
-from spinemetry.studies import place_of
+from spinemetry.studies import part_and_index
 
 if TYPE_CHECKING:
     from spinemetry.imaging.dicom.frames import Frame
@@ -61,7 +61,7 @@ class SeriesFiles:
                 ),
             )
 
-        places = (place_of(screening, index) for index in range(len(screening.vertebrae)))
+        places = (part_and_index(screening, index) for index in range(len(screening.vertebrae)))
         whole = measured(screening, [volumes[part][index] for part, index in places])
         return replace(whole, series=tuple(map(measured, screening.series, volumes)))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
 from typing import overload
 
 from spinemetry.cases.comparison_heights import HeightChange, height_changes
@@ -20,22 +19,15 @@ TOO_FEW = "the two scans have too few vertebrae in common"
 NO_MATCH = "the two spines don't match, and may not be one person's"
 AMBIGUOUS = "it is unclear which vertebra is which"
 LEAST_IN_COMMON = 3
-Study = Screening | Measurement | str | PathLike[str]
 
 
 @overload
-def compare(earlier: Screening, later: Screening) -> Comparison: ...
+def comparison_of(earlier: Screening, later: Screening) -> Comparison: ...
 @overload
-def compare(earlier: Measurement, later: Measurement) -> FilmComparison: ...
-@overload
-def compare(earlier: Study, later: Study) -> Comparison | FilmComparison: ...
-def compare(earlier: Study, later: Study) -> Comparison | FilmComparison:
-    """What has changed from one CT to another, or from one film to another: results, or folders of cases.
-
-    Each of the `changes` has a status. Where the spines can't be matched, nothing is compared and `reason`
-    says why.
-    """
-    earlier, later = _result_of(earlier), _result_of(later)
+def comparison_of(earlier: Measurement, later: Measurement) -> FilmComparison: ...
+def comparison_of(
+    earlier: Screening | Measurement, later: Screening | Measurement
+) -> Comparison | FilmComparison:
     if isinstance(earlier, Measurement) and isinstance(later, Measurement):
         return compare_films(earlier, later)
     if not (isinstance(earlier, Screening) and isinstance(later, Screening)):
@@ -55,12 +47,6 @@ def compare(earlier: Study, later: Study) -> Comparison | FilmComparison:
         change = Change("not_comparable", level, j, i, since=since)
         changes.append(_with_history(_judged(change, was, now, by_pair.get((i, j))), earlier))
     return Comparison(tuple(changes), None, since)
-
-
-def _result_of(study: Study) -> Screening | Measurement:
-    from spinemetry.cases.stored_case import open_case
-
-    return open_case(study).result if isinstance(study, str | PathLike) else study
 
 
 def _pairs(earlier: Screening, later: Screening) -> Sequence[tuple[int, int]] | str:

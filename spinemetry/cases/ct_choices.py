@@ -19,17 +19,18 @@ from spinemetry.cases.decisions import (
     Renumbering,
     Withdrawal,
 )
-from spinemetry.cases.numbering import counted, first_misorder, is_screened
+from spinemetry.cases.numbering import counted, first_misorder
 from spinemetry.cases.places import is_outlined, vertebra_at, vertebra_place
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
-from spinemetry.imaging.levels import level_named, rank
+from spinemetry.imaging.levels import EXTRA_LEVELS, is_screened, level_named, rank
 from spinemetry.localisation.outline import POINTS, body_centre
+from spinemetry.localisation.spine import USUAL_STEP_MM
 
 Which = str | int | tuple[float, float, float]
 """A vertebra: its level, its index in the result, or a point in its body in LPS."""
 WITHIN_BODY_MM = 20.0
-USUAL_STEP_LPS = np.array([0.0, 0.0, -25.0])
+"""A point that a reader gives may lie anywhere in a body, and so this far from its centre."""
 
 
 def index_of(screening: Screening, which: Which) -> int:
@@ -97,10 +98,14 @@ def _counted_place(screening: Screening, level: str) -> Place:
     }
     if not known:
         return Place(np.full(3, np.nan))
-    wanted = rank(level) + (level in ("T13", "L6"))
+    wanted = rank(level) + (level in EXTRA_LEVELS)
     near, *others = sorted(known, key=lambda known_rank: abs(known_rank - wanted))
     other = next((each for each in others if known[each].frame == known[near].frame), None)
-    step = USUAL_STEP_LPS if other is None else (known[other].point - known[near].point) / (other - near)
+    step = (
+        np.array([0, 0, -USUAL_STEP_MM])
+        if other is None
+        else (known[other].point - known[near].point) / (other - near)
+    )
     return Place(known[near].point + step * (wanted - near), known[near].frame)
 
 

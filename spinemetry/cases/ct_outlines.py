@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from spinemetry.cases.decisions import Change, Outline, Removal, Renumbering
-from spinemetry.cases.numbering import counted, first_misorder, is_screened, with_one_more
+from spinemetry.cases.numbering import counted, first_misorder, with_one_more
 from spinemetry.cases.places import share_frame, vertebra_at, vertebra_place
 from spinemetry.ct_model import CtModel, load_model
 from spinemetry.ct_stages import regraded
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.fractures.signs import SIGNS
 from spinemetry.fractures.verdict import with_verdict
-from spinemetry.imaging.levels import rank
+from spinemetry.imaging.levels import is_screened, rank
 from spinemetry.localisation.checks import gap_in
 from spinemetry.localisation.outline import body_centre
 from spinemetry.localisation.spine import CUT_OFF, Body

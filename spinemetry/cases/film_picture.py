@@ -9,6 +9,7 @@ from spinemetry.endplates.result import Measurement
 from spinemetry.imaging.radiograph import Radiograph
 
 LONG_SIDE, MOST_PIXELS = 2000, 1_500_000
+"""Enough to place a line by, and few enough for the stored picture to stay under 2 MB."""
 BAND, SURROUNDINGS = 1.25, 3.0
 """How far a picture reaches from the spine's middle, in widths of a body."""
 BEYOND = 0.25

@@ -24,7 +24,7 @@ from spinemetry.localisation.spine import Spine
 IMAGES, FORMAT = "images.npz", 1
 MOST_BYTES = 1_900_000
 """Of the arrays before they are compressed, so that not even pure noise makes a file of 2 MB."""
-MOST_PIXELS = 1_500_000
+MOST_SLICE_PIXELS = 1_500_000
 """In the slices of one series."""
 _VIEWS = ("sagittal", "coronal")
 
@@ -44,7 +44,7 @@ def series_images(spine: Spine | None, volume: Volume | None = None) -> SeriesIm
         return None
     if volume is None or not spine.bodies:
         return SeriesImages(spine.slab)
-    return SeriesImages(spine.slab, *cut_slices(spine, volume, MOST_PIXELS))
+    return SeriesImages(spine.slab, *cut_slices(spine, volume, MOST_SLICE_PIXELS))
 
 
 def ct_images_file(series: Sequence[SeriesImages | None]) -> bytes:

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
-from spinemetry.imaging.levels import HEAD_TO_FOOT, rank
-
-_EXTRA = ("T13", "L6")
+from spinemetry.imaging.levels import EXTRA_LEVELS, HEAD_TO_FOOT, rank
 
 
 def counted(levels: Sequence[str | None], named: Mapping[int, str]) -> list[str]:
@@ -18,7 +16,7 @@ def counted(levels: Sequence[str | None], named: Mapping[int, str]) -> list[str]
     names = []
     for index in range(len(levels)):
         start = max((i for i in named if i <= index), default=min(named))
-        spine = [level for level in HEAD_TO_FOOT if level not in _EXTRA or level == named[start]]
+        spine = [level for level in HEAD_TO_FOOT if level not in EXTRA_LEVELS or level == named[start]]
         position = spine.index(named[start]) + steps[index] - steps[start]
         names.append(spine[min(max(position, 0), len(spine) - 1)])
     return names
@@ -37,10 +35,6 @@ def with_one_more(levels: Sequence[str | None], index: int) -> list[str | None]:
 
 def level_below(level: str, steps: int) -> str:
     return counted([None] * (abs(steps) + 1), {max(-steps, 0): level})[max(steps, 0)]
-
-
-def is_screened(level: str | None) -> bool:
-    return level is None or level[0] in "TL"
 
 
 def first_misorder(names: Sequence[str]) -> tuple[str, str] | None:

@@ -8,9 +8,8 @@ import numpy as np
 from spinemetry.cases.decisions import Place
 from spinemetry.endplates.result import Endplate, Measurement
 from spinemetry.fractures.result import Screening, Vertebra
+from spinemetry.localisation.spine import SAME_BODY_MM
 
-SAME_BODY_MM = 10.0
-"""Even a flattened body's centre lies further than this from its neighbour's."""
 SAME_LINE = 0.3
 """As a share of a line's length. The same endplate of the next vertebra is at least twice as far."""
 

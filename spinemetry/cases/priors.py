@@ -6,8 +6,7 @@ Only the links are stored. Comparisons are made on loading, so they follow every
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -100,21 +99,6 @@ def earlier_folders(folder: Path) -> tuple[Path, ...]:
     """The latest first. Only cases beside this one that still have a result."""
     cases = (folder.parent / name for name in _names(_stored(folder).get("earlier")))
     return tuple(case for case in cases if (case / RESULT).is_file())
-
-
-def priors_of(folder: Path) -> tuple[Prior, ...]:
-    """A case's earlier studies, the latest first. One that can't be opened has a failed row of its own."""
-    from spinemetry.cases.applying import as_read
-    from spinemetry.cases.stored_case import open_case
-
-    priors: tuple[Prior, ...] = ()
-    for earlier in reversed(earlier_folders(folder.resolve())):
-        with suppress(InputError):
-            case = open_case(earlier, priors=False, all_decisions=False)
-            own = {path.name for path in earlier_folders(earlier)}
-            measured = replace(case.measured, priors=tuple(prior for prior in priors if prior.case in own))
-            priors = (Prior(as_read(measured, case.decisions), earlier.name), *priors)
-    return priors
 
 
 def _store_links(folder: Path, earlier: list[str], given: bool = False) -> None:

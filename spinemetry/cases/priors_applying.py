@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from spinemetry.cases.comparison import compare
+from spinemetry.cases.comparison import comparison_of
 from spinemetry.cases.ct_outlines import with_outlines
 from spinemetry.cases.decisions import Renumbering, standing
 from spinemetry.cases.places import is_outlined, vertebra_place
@@ -14,7 +14,7 @@ from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.change import KNOWN, NEW_LOSS, Change, Comparison
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.fractures.verdict import verdict_on, whole_doubt
-from spinemetry.studies import place_of
+from spinemetry.studies import part_and_index
 
 SomeResult = TypeVar("SomeResult", Screening, Measurement)
 
@@ -31,7 +31,7 @@ def with_priors(
         return later
     later = replace(later, priors=tuple(priors))
     if isinstance(later, Measurement):
-        films = [compare(prior.result, later) for prior in priors]
+        films = [comparison_of(prior.result, later) for prior in priors]
         return replace(later, comparison=next((each for each in films if not each.reason), films[0]))
     comparison = _compared(later, priors)
     if not renumbered and (numbering := _numbering(later, comparison)):
@@ -56,7 +56,7 @@ def prior_of(screening: Screening, change: Change | Comparison) -> Prior:
 
 def _compared(later: Screening, priors: Sequence[Prior]) -> Comparison:
     """With the latest study that matches. What that one doesn't show is looked for in older ones."""
-    comparisons = (_named(compare(prior.result, later), prior.case) for prior in priors)
+    comparisons = (_named(comparison_of(prior.result, later), prior.case) for prior in priors)
     found = next(comparisons)
     while found.reason or any(c.status == "not_comparable" and c.index is not None for c in found.changes):
         if (older := next(comparisons, None)) is None:
@@ -103,7 +103,7 @@ def _with_findings(later: Screening, comparison: Comparison) -> Screening:
         if sign := _sign(vertebra, comparison.of(index)):
             vertebrae[index] = _as_fracture(vertebra, sign)
             if parts:
-                number, place = place_of(later, index)
+                number, place = part_and_index(later, index)
                 own = list(parts[number].vertebrae)
                 own[place] = _as_fracture(own[place], sign)
                 parts[number] = _with_verdict(parts[number], own)

@@ -76,7 +76,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.partial")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, FILE_MODE)) as file:
-            share(partial, FILE_MODE)
+            set_mode(partial, FILE_MODE)
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
@@ -87,7 +87,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def share(path: Path, mode: int) -> None:
+def set_mode(path: Path, mode: int) -> None:
     """Set the mode whatever the umask. A drive with no modes, or another user's folder, keeps its own."""
     with suppress(OSError):
         path.chmod(mode)

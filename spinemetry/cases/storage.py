@@ -1,26 +1,23 @@
-"""The files of a case's folder, and how a new result takes the place of an old one."""
+"""The files of a case's folder, and how an edited result is told from ours."""
 
 import json
 import os
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from spinemetry.cases.result_file import (
     Document,
-    NewerFormat,
     digest,
-    read_document,
-    share,
+    set_mode,
     write_document,
-    write_whole,
 )
-from spinemetry.errors import InputError
 
 RESULT, FAILURE, PREVIOUS, REPORT = "result.json", "failure.json", "previous-result.json", "report.html"
 DECISIONS, REPORT_DICOM, KEY_PICTURE = "decisions", "report.dcm", "key-picture.dcm"
+WORKLIST = "worklist.csv"
+CHECKSUMS = ".worklist-checksums"
+"""Of the lists and tables that we wrote, by which one that someone has edited is told."""
 REPLACED = "replaced-"
 """So begins the name of a folder within a case, which holds what was decided of images that were replaced."""
 SEALED = ("level", "grade", "finding")
@@ -33,7 +30,11 @@ def make_folder(folder: Path) -> None:
     folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
     with os.scandir(folder) as entries:
         if next(entries, None) is None:
-            share(folder, FOLDER_MODE)
+            set_mode(folder, FOLDER_MODE)
+
+
+def is_results_folder(out: Path) -> bool:
+    return (out / CHECKSUMS).exists() or (out / WORKLIST).exists()
 
 
 def case_folders(out: Path) -> list[Path]:
@@ -50,16 +51,6 @@ def is_edited(document: Document) -> bool:
     return document.get("checksum") != checksum(document)
 
 
-def store(folder: Path, document: Document, files: Mapping[str, str | bytes], fingerprint: str) -> None:
-    """The result is written last, and the old one stays until then. Decisions are left as they are."""
-    make_folder(folder)
-    keep_result(folder)
-    for name, content in files.items():
-        write_whole(folder / name, content)
-    write_result(folder, {**document, "fingerprint": fingerprint})
-    (folder / FAILURE).unlink(missing_ok=True)
-
-
 def write_result(folder: Path, document: Document) -> None:
     """With a checksum that tells whether it has been edited, and a seal that tells what an edit replaced."""
     words = [[v.get(key) for key in SEALED] for v in document.get("vertebrae", ())]
@@ -73,32 +64,3 @@ def unsealed(document: Document) -> tuple[Any, list[Document]] | None:
         return None
     verdict, words = json.loads(b64decode(document["seal"]))
     return verdict, [dict(zip(SEALED, each, strict=True)) for each in words]
-
-
-def keep_corrections(folder: Path) -> None:
-    """Store the corrections in an edited `result.json` as decisions, so that they outlast that file."""
-    from spinemetry.cases.decision_files import save_decision
-    from spinemetry.cases.stored_case import open_case
-
-    with suppress(InputError):  # of a damaged result, nothing can be understood
-        for decision in open_case(folder, priors=False, all_decisions=False).decisions:
-            save_decision(folder, decision)
-
-
-def keep_result(folder: Path) -> None:
-    """The next rerun replaces the previous result, so one that holds someone's work gets its own name."""
-    path = folder / RESULT
-    if not path.exists():
-        return
-    changed = path.stat().st_mtime_ns
-    try:
-        edited = is_edited(read_document(path))
-    except NewerFormat:
-        raise
-    except InputError:
-        name = f"damaged-result-{changed}.json"
-    else:
-        name = f"earlier-result-{changed}.json" if edited else PREVIOUS
-        if edited:
-            keep_corrections(folder)
-    write_whole(folder / name, path.read_bytes())

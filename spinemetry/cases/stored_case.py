@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spinemetry.cases.applying import as_read
+from spinemetry.cases.comparison import comparison_of
 from spinemetry.cases.ct_outlines import with_vertebrae
 from spinemetry.cases.decision_files import read_decisions
 from spinemetry.cases.decisions import Decision, standing
@@ -15,7 +16,7 @@ from spinemetry.cases.images import read_film_picture, read_slabs
 from spinemetry.cases.migration import measured_and_changes
 from spinemetry.cases.places import extent_of, flagged_places
 from spinemetry.cases.plain_data import to_plain
-from spinemetry.cases.priors import priors_of
+from spinemetry.cases.priors import Prior, earlier_folders
 from spinemetry.cases.result_file import Document, digest, kind_of, read_document
 from spinemetry.cases.storage import FAILURE, REPORT, RESULT, checksum, is_edited
 from spinemetry.endplates.result import Measurement
@@ -72,6 +73,21 @@ def load(case_folder: str | PathLike[str]) -> Screening | Measurement:
         return open_case(case_folder).result
 
 
+def compare(
+    earlier: Screening | Measurement | str | PathLike[str],
+    later: Screening | Measurement | str | PathLike[str],
+) -> Any:
+    """What has changed from one CT to another, or from one film to another: results, or folders of cases.
+
+    It is a `Comparison` or a `FilmComparison`, each of whose `changes` has a status. Where the spines can't
+    be matched, nothing is compared and `reason` says why.
+    """
+    results: list[Any] = [
+        open_case(s).result if isinstance(s, str | PathLike) else s for s in (earlier, later)
+    ]
+    return comparison_of(*results)
+
+
 def open_case(
     case_folder: str | PathLike[str], pictures: bool = False, priors: bool = True, all_decisions: bool = True
 ) -> StoredCase:
@@ -97,10 +113,22 @@ def open_case(
             Decision(name, number, UNNAMED_READER, time, note, tuple(changes), seen, extent=extent),
         )
     if priors:
-        measured = replace(measured, priors=priors_of(folder))
+        measured = replace(measured, priors=_priors_of(folder))
     if pictures:
         measured = with_pictures(measured, folder)
     return StoredCase(folder, document, edited, measured, decisions, as_read(measured, decisions))
+
+
+def _priors_of(folder: Path) -> tuple[Prior, ...]:
+    """A case's earlier studies, the latest first. One that can't be opened has a failed row of its own."""
+    priors: tuple[Prior, ...] = ()
+    for earlier in reversed(earlier_folders(folder.resolve())):
+        with suppress(InputError):
+            case = open_case(earlier, priors=False, all_decisions=False)
+            own = {path.name for path in earlier_folders(earlier)}
+            measured = replace(case.measured, priors=tuple(prior for prior in priors if prior.case in own))
+            priors = (Prior(as_read(measured, case.decisions), earlier.name), *priors)
+    return priors
 
 
 def case_folder_of(place: str | PathLike[str]) -> Path:

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def serve(folder: Path, reader: str | None = None, port: int = 0, browser: bool = True) -> int:
     """Until interrupted."""
-    from spinemetry.review.listing import Listing
+    from spinemetry.review.listing import CaseList
     from spinemetry.review.refreshing import Refresher
     from spinemetry.review.server import HOST, create_app, create_server
 
@@ -49,7 +49,7 @@ def serve(folder: Path, reader: str | None = None, port: int = 0, browser: bool 
     slow = threading.Timer(3, say, ["Reading the cases. The first time takes longest.", sys.stderr])
     slow.start()
     try:
-        cases = Listing(folder)
+        cases = CaseList(folder)
     finally:
         slow.cancel()
     refresher = Refresher(cases.out)

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spinemetry.imaging.levels import is_screened
 from spinemetry.localisation.slab import Slab
 
 CUT_OFF = "cut off by the edge of the scan"
+SAME_BODY_MM = 10.0
+"""Two centres this close are one body's. Even a flattened body's is further from its neighbour's."""
+USUAL_STEP_MM = 28.0
+"""From one body's centre to the next in the lower thorax, for where a scan shows too few to measure it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +30,7 @@ class Body:
 
     @property
     def is_screened(self) -> bool:
-        """The neck and the sacrum only help to name the levels."""
-        return self.level is None or self.level[0] in "TL"
+        return is_screened(self.level)
 
 
 @dataclass(frozen=True, eq=False)

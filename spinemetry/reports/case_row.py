@@ -16,7 +16,7 @@ from spinemetry.fractures.verdict import further_reason
 from spinemetry.reports import cobb_wording, wording
 from spinemetry.reports.bone_wording import bone_flags
 from spinemetry.reports.comparison_wording import change_flags, novelty
-from spinemetry.reports.worklist import NEW, NOT_KNOWN, Row, identity
+from spinemetry.reports.worklist import NEW, NOT_KNOWN, Row, header_cells
 
 _PREFIXES = {
     wording.SUSPECTED: "Suspected: ",
@@ -40,7 +40,7 @@ def case_row(case: StoredCase) -> Row:
         status=result.status,
         measured_verdict=case.measured.verdict,
         **_signatures(decisions),
-        **identity(vars(result.scan)),
+        **header_cells(vars(result.scan)),
     )
     return replace(row, **(_film(result) if isinstance(result, Measurement) else _ct(result)))
 

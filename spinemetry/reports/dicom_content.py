@@ -13,6 +13,7 @@ from spinemetry.reports import cobb_wording, wording
 from spinemetry.reports.bone_wording import bone_details
 from spinemetry.reports.comparison_wording import change_text
 from spinemetry.reports.dicom_filing import Filing, SourceImage
+from spinemetry.reports.summary import summary
 from spinemetry.version import VERSION
 
 SCHEME = "99SPINEMETRY"
@@ -108,7 +109,7 @@ def _overall(result: Screening | Measurement, text: str, filing: Filing, verifie
 
 def screening_groups(screening: Screening, filing: Filing, verified: bool) -> list[Group]:
     """The verdict, then each vertebra, then the bone's density."""
-    groups = [_overall(screening, wording.summary(screening), filing, verified)]
+    groups = [_overall(screening, summary(screening), filing, verified)]
     for index, (label, vertebra) in enumerate(
         zip(wording.labels(screening), screening.vertebrae, strict=True)
     ):

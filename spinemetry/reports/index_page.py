@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from spinemetry.reports.page import Urgency, counted, page, sign, url_part
+from spinemetry.reports.page import Urgency, page, plural, sign, url_part
 from spinemetry.reports.worklist import Row
 
 VERDICTS: dict[str, tuple[Urgency, str]] = {
@@ -83,13 +83,13 @@ if (location.hash.startsWith("#after=")) {
 
 def index_page(rows: Sequence[Row]) -> str:
     """Rows in the order given."""
-    lines = [worklist_line(row, f"{url_part(row.case)}/report.html") for row in rows]
+    lines = [worklist_html(row, f"{url_part(row.case)}/report.html") for row in rows]
     chunks = (
         "".join(lines[start : start + _ROWS_PER_TABLE]) for start in range(0, len(rows), _ROWS_PER_TABLE)
     )
     tables = "".join(f'<section><table class="cases"><tbody>{chunk}</table></section>' for chunk in chunks)
     body = (
-        f"<h1>Worklist: {counted(len(rows), 'case')}, worst first</h1>"
+        f"<h1>Worklist: {plural(len(rows), 'case')}, worst first</h1>"
         f'<ul class="counts">{verdict_counts(rows)}<li><a href="worklist.csv">worklist.csv</a></ul>{_FIELD}'
         f'<table class="cases"><thead><tr><th>{"<th>".join(HEADINGS)}</thead></table>{tables}'
     )
@@ -110,7 +110,7 @@ def look_of(row: Row) -> tuple[Urgency, str]:
     return VERDICTS.get(row.verdict, ("review", row.verdict))
 
 
-def worklist_line(row: Row, link: str, of_patient: str = "") -> str:
+def worklist_html(row: Row, link: str, of_patient: str = "") -> str:
     """A row of a table of class `cases`. `of_patient` is HTML to show under the patient's ID."""
     urgency, words = look_of(row)
     verdict = escape(words) if row.verdict == "failed" else f'<a href="{escape(link)}">{escape(words)}</a>'

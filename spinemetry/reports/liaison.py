@@ -6,11 +6,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from spinemetry.cases.priors import is_identifying
-from spinemetry.reports.worklist import Row, csv_heading, csv_record
+from spinemetry.reports.worklist import FOR_A_READER, Row, csv_heading, csv_record
 
 
 @dataclass(frozen=True)
-class Referral:
+class ConfirmedPatient:
     """A patient with a confirmed fracture, as their latest such study has them."""
 
     patient_id: str
@@ -53,7 +53,7 @@ class Month:
     """Of the alerts."""
 
 
-def referrals(rows: Iterable[Row]) -> list[Referral]:
+def referrals(rows: Iterable[Row]) -> list[ConfirmedPatient]:
     """Those who wait come first, the longest at the top. A study that names no patient stands alone."""
     patients: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in rows:
@@ -64,7 +64,7 @@ def referrals(rows: Iterable[Row]) -> list[Referral]:
     return sorted(listed, key=lambda each: (each.status == "referred", each.decided_at, each.case))
 
 
-def _referral(rows: list[Row]) -> Referral:
+def _referral(rows: list[Row]) -> ConfirmedPatient:
     *others, latest = sorted(rows, key=lambda row: (row.study_date, row.decided_at, row.case))
     referred_at = max(row.referred_at for row in rows)
     referred = latest.referred_at or referred_at > latest.decided_at
@@ -75,12 +75,12 @@ def _referral(rows: list[Row]) -> Referral:
         "other_cases": " ".join(row.case for row in others),
     }
     cells = vars(latest) | own
-    return Referral(**{field.name: cells[field.name] for field in fields(Referral)})
+    return ConfirmedPatient(**{field.name: cells[field.name] for field in fields(ConfirmedPatient)})
 
 
 def referrals_csv(rows: Iterable[Row]) -> str:
     lines = (csv_record(vars(referral)) for referral in referrals(rows))
-    return csv_heading([field.name for field in fields(Referral)]) + "".join(lines)
+    return csv_heading([field.name for field in fields(ConfirmedPatient)]) + "".join(lines)
 
 
 def monthly_audit(rows: Iterable[Row]) -> list[Month]:
@@ -106,8 +106,6 @@ def _counts(month: str, rows: Sequence[Row]) -> Month:
         confirmed=sum(bool(row.confirmed) for row in rows),
         dismissed=sum(row.status == "dismissed" for row in rows),
         referred=sum(bool(row.confirmed and row.referred_at) for row in rows),
-        unread=sum(
-            row.status == "unread" and row.verdict in ("suspected_fracture", "review") for row in rows
-        ),
+        unread=sum(row.status == "unread" and row.verdict in FOR_A_READER for row in rows),
         share_confirmed=sum(bool(row.confirmed) for row in alerts) / len(alerts) if alerts else None,
     )

@@ -9,6 +9,7 @@ from spinemetry.reports import cobb_wording, wording
 from spinemetry.reports.cobb_key_picture import marked_film
 from spinemetry.reports.page import data_uri
 from spinemetry.reports.screening_pictures import slab_picture
+from spinemetry.reports.summary import summary
 
 
 def notebook_view(result: Screening | Measurement) -> str:
@@ -18,7 +19,7 @@ def notebook_view(result: Screening | Measurement) -> str:
         picture = film_picture(result)
         pictures = [marked_film(result, picture)] if picture else []
     else:
-        headline, text = wording.headline(result), wording.summary(result)
+        headline, text = wording.headline(result), summary(result)
         pictures = [slab_picture(part, part.spine) for part in result.parts if part.spine]
     images = "".join(
         f'<img src="{data_uri(picture)}" alt="The spine, with what was measured" style="max-height: 32em">'

@@ -13,15 +13,16 @@ import logging
 import os
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
 from spinemetry.cases.priors import LINKS, Visit, earlier_cases, earlier_folders, link_studies, visit_of
-from spinemetry.cases.result_file import FILE_MODE, Document, digest, read_document, share, write_whole
-from spinemetry.cases.storage import DECISIONS, FAILURE, REPORT, RESULT, make_folder
+from spinemetry.cases.result_file import FILE_MODE, Document, digest, read_document, set_mode, write_whole
+from spinemetry.cases.storage import CHECKSUMS, DECISIONS, FAILURE, REPORT, RESULT, WORKLIST, make_folder
 from spinemetry.errors import InputError
+from spinemetry.reports.entry import Entry
 from spinemetry.reports.measurement_tables import COLUMNS as TABLES
 from spinemetry.reports.measurement_tables import table_heading
 from spinemetry.reports.worklist import (
@@ -35,9 +36,7 @@ from spinemetry.reports.worklist import (
 )
 from spinemetry.version import VERSION
 
-WORKLIST, INDEX, REFERRALS = "worklist.csv", "index.html", "referrals.csv"
-CHECKSUMS = ".worklist-checksums"
-"""Of the lists and tables that we wrote, by which one that someone has edited is told."""
+INDEX, REFERRALS = "index.html", "referrals.csv"
 ENTRY = ".entry.json"
 """In each case, what it adds to the lists and tables, so that only a case that has changed is opened."""
 _LAYOUT = digest(VERSION, COLUMNS, TABLES)[:8]
@@ -47,29 +46,11 @@ _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 _MOST_CHECKSUMS, _MOST_PASSES = 2000, 5
 
 
-@dataclass(frozen=True)
-class Entry:
-    row: Row
-    tables: dict[str, str] = field(default_factory=dict)
-    """Its lines in each table."""
-    stale: bool = False
-    """Whether its report shows something other than its result."""
-    visit: Visit | None = None
-    line: str = ""
-    """The row as it stands in `worklist.csv`."""
-    stamps: dict[str, str] = field(default_factory=dict)
-    """Of the case itself, and then of the earlier studies that it is compared with."""
-
-
 def make_results_folder(out: Path) -> None:
     """Never empty, so that a search of the inputs around it doesn't take it for a failed export."""
     make_folder(out)
     if not (out / CHECKSUMS).exists():
         _note_checksums(out, [])
-
-
-def is_results_folder(out: Path) -> bool:
-    return (out / CHECKSUMS).exists() or (out / WORKLIST).exists()
 
 
 class ResultsFolder:
@@ -110,7 +91,7 @@ class ResultsFolder:
 
     def redraw(self, name: str) -> None:
         """Bring one case's own files up to date. One that can't be must not hold up the others."""
-        from spinemetry.reports.case_files import redraw
+        from spinemetry.reports.redrawing import redraw
 
         try:
             redraw(self.out / name)
@@ -219,9 +200,9 @@ def _new_entry(folder: Path) -> Entry:
         failure = _failure(folder)
         if failure and not (folder / RESULT).exists():
             return Entry(_failed(folder, failure))
-        from spinemetry.reports.case_files import listed
+        from spinemetry.reports.redrawing import entry_of
 
-        entry = listed(folder)
+        entry = entry_of(folder)
     except (InputError, OSError) as error:
         return _unreadable(folder, str(error))
     except _MISSHAPEN as error:
@@ -300,4 +281,4 @@ def _note_checksums(out: Path, checksums: list[str]) -> None:
         write_whole(path, "\n".join(noted[-_MOST_CHECKSUMS // 2 :]))
     with path.open("a") as file:
         file.write("".join(f"\n{checksum}" for checksum in checksums))
-    share(path, FILE_MODE)
+    set_mode(path, FILE_MODE)

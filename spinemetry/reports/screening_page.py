@@ -23,6 +23,7 @@ from spinemetry.reports.page import (
     section,
 )
 from spinemetry.reports.screening_pictures import close_up, side_by_side, slab_picture
+from spinemetry.reports.summary import summary
 from spinemetry.reports.vertebra_marks import description, worth_a_look
 
 TITLE = "Vertebral fracture screening"
@@ -80,7 +81,7 @@ def screening_page(
         f"<h1>{TITLE}</h1>",
         identity(scan, source),
         verdict_banner(screening),
-        paste(wording.summary(screening)),
+        paste(summary(screening)),
         details,
         _side_by_side(screening, earlier),
         remarks(screening),

@@ -10,6 +10,7 @@ from spinemetry.localisation.slab import PIXEL_MM, Slab
 from spinemetry.localisation.spine import Spine
 from spinemetry.reports import wording
 from spinemetry.reports.key_picture import beside_words
+from spinemetry.reports.summary import summary
 from spinemetry.reports.vertebra_marks import Mark, finding_text, mark_of, on_slab, pictured, was_sampled
 
 WINDOW_HU = (-200, 800)
@@ -94,7 +95,7 @@ def close_up(screening: Screening, place: int, marked: bool = False) -> Image.Im
 def key_picture(screening: Screening) -> Image.Image:
     """Each series' slab, beside the summary: a picture that can stand alone in a PACS."""
     slabs = [slab_picture(screening, part.spine) for part in screening.parts if part.spine]
-    words = [wording.headline(screening).upper(), wording.summary(screening), "Grades are morphometric."]
+    words = [wording.headline(screening).upper(), summary(screening), "Grades are morphometric."]
     return beside_words(slabs, words)
 
 

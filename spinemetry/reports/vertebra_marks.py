@@ -12,7 +12,7 @@ from spinemetry.localisation.spine import Spine
 from spinemetry.reports import wording
 from spinemetry.reports.comparison_wording import change_text
 from spinemetry.reports.page import Urgency
-from spinemetry.studies import place_of
+from spinemetry.studies import part_and_index
 
 Mark = Literal["fracture", "doubt", "plain", "unassessed"]
 URGENCY_OF_MARK: dict[Mark, Urgency | Literal[""]] = {
@@ -51,7 +51,7 @@ def pictured(screening: Screening, place: int) -> tuple[Spine, np.ndarray] | Non
     """The spine that shows a vertebra, and its outline there. A reader may name a level that none shows."""
     if (spine := screening.parts[screening.vertebrae[place].series].spine) is None:
         return None
-    outline = spine.bodies[place_of(screening, place)[1]].outline
+    outline = spine.bodies[part_and_index(screening, place)[1]].outline
     return (
         (spine, outline)
         if outline[:, 1].max() >= 0 and outline[:, 1].min() < len(spine.slab.pixels)

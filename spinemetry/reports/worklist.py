@@ -12,6 +12,8 @@ from spinemetry.cases.result_file import Document
 
 VERDICTS = ("suspected_fracture", "review", "failed", "not_assessed", "measured", "no_fracture_found")
 """Worst first. A case that nobody has looked at comes before those that were found to be fine."""
+FOR_A_READER = VERDICTS[:2]
+"""The verdicts that ask for a reader."""
 
 NEW, NOT_KNOWN, UNCHANGED = range(3)
 """A case's novelty: from a loss of height since the earlier study to findings that were all known."""
@@ -84,7 +86,7 @@ def failed_row(case: str, failure: Document) -> Row:
         "failed",
         reason=reason,
         kind=kind,
-        **identity(failure.get("scan")),
+        **header_cells(failure.get("scan")),
     )
 
 
@@ -99,7 +101,7 @@ def with_last_known(row: Row, last: Row | None) -> Row:
     return replace(row, status=status, confirmed=f"{confirmed} (as last known: the case can't be read)")
 
 
-def identity(scan: object) -> dict[str, Any]:
+def header_cells(scan: object) -> dict[str, Any]:
     """The fields of a row that come from the scan's header."""
     given = scan if isinstance(scan, Mapping) else {}
     return {name: given[name] for name, kind in _FROM_HEADER.items() if isinstance(given.get(name), kind)}

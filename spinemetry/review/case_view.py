@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, abort, current_app, request, url_for
 
-from spinemetry.cases.deciding import record
+from spinemetry.cases.deciding import LONGEST_NOTE, record
 from spinemetry.cases.decision_wording import decision_sentence
 from spinemetry.cases.decisions import Referral, Undo
 from spinemetry.cases.stored_case import StoredCase, open_case
@@ -11,7 +11,7 @@ from spinemetry.reports import case_page
 from spinemetry.reports.index_page import look_of
 from spinemetry.reports.page import identity
 from spinemetry.review import ct_panes, ct_reading, film_reading
-from spinemetry.review.listing import listing, patient_of
+from spinemetry.review.listing import listing, patient_key
 from spinemetry.review.query import Query
 from spinemetry.review.rendering import rendered, text_response
 
@@ -29,13 +29,14 @@ def page(name: str) -> Response:
         "decisions": url_for(".decide", name=name),
     }
     scan, own = case.result.scan, listing().read(name)
-    studies = listing().studies_of([own]).get(patient_of(own), []) if own else []
+    studies = listing().studies_of([own]).get(patient_key(own), []) if own else []
     return rendered(
         f"{case.kind}.html",
         case=case,
         query=query,
         identity=identity(scan, None if scan.patient_id else case.source),
         stand_in=stand_in,
+        longest_note=LONGEST_NOTE,
         decisions=[(made.id, decision_sentence(made, case.result)) for made in reversed(case.standing)],
         studies=[(row, look_of(row)[1]) for row in studies if row.case != name],
         **content,

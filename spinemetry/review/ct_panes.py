@@ -16,7 +16,7 @@ from spinemetry.localisation.slab import PIXEL_MM, Midplane, Slab
 from spinemetry.reports import wording
 from spinemetry.reports.case_page import earlier_scans
 from spinemetry.reports.vertebra_marks import mark_of, on_slab, was_sampled
-from spinemetry.review.panes import Pane, Stack, edged, marked, path
+from spinemetry.review.panes import Pane, PixelStack, edged, marked, path
 
 CLOSE = (0, 0, 72 / PIXEL_MM, 130 / PIXEL_MM)
 """A close view shows at least a body and its two neighbours."""
@@ -33,26 +33,28 @@ def target_of(vertebra: Vertebra) -> str:
     return "{},{:.1f},{:.1f},{:.1f}".format(vertebra.series, *vertebra.centre_lps)
 
 
-def stacks(folder: Path) -> dict[str, Stack]:
+def stacks(folder: Path) -> dict[str, PixelStack]:
     """By series and view, as in "0-coronal". A series without thin slices has only its slab."""
     return _stacks(folder, (folder / IMAGES).stat().st_mtime_ns) if (folder / IMAGES).exists() else {}
 
 
 @lru_cache(8)
-def _stacks(folder: Path, written: int) -> dict[str, Stack]:
+def _stacks(folder: Path, written: int) -> dict[str, PixelStack]:
     """Unpacked once for a page and the requests for its pixels."""
     found = []
     for number, series in enumerate(read_ct_images(folder)):
         if series is None:
             continue
-        found.append(Stack(folder.name, f"{number}-slab", codes_of(series.slab.pixels)[None], (-0.5, -0.5)))
+        found.append(
+            PixelStack(folder.name, f"{number}-slab", codes_of(series.slab.pixels)[None], (-0.5, -0.5))
+        )
         for view, sides in _SIDES.items():
             if slices := getattr(series, view):
                 step, offsets = slices.pixel_mm / PIXEL_MM, slices.offsets_mm.tolist()
                 labels = [f"{abs(mm):g} mm {sides[mm > 0]}" if mm else "middle" for mm in offsets]
                 corner = (slices.corner - step / 2).tolist()
                 found.append(
-                    Stack(folder.name, f"{number}-{view}", slices.codes, corner, step, offsets, labels)
+                    PixelStack(folder.name, f"{number}-{view}", slices.codes, corner, step, offsets, labels)
                 )
     return {stack.name: stack for stack in found}
 
@@ -96,7 +98,7 @@ def _earlier_panes(screening: Screening, folder: Path) -> Iterator[Pane]:
                 yield Pane(f"earlier-{count}-{number}", "earlier", title, CLOSE, marks, stack)
 
 
-def _from_the_side(own: Mapping[str, Stack], series: int) -> tuple[str, Stack]:
+def _from_the_side(own: Mapping[str, PixelStack], series: int) -> tuple[str, PixelStack]:
     if thin := own.get(f"{series}-sagittal"):
         return "Sagittal:", thin
     return "Sagittal, thick. No thin slices were kept.", own[f"{series}-slab"]

@@ -8,16 +8,16 @@ import numpy as np
 
 from spinemetry.cases.ct_choices import index_of
 from spinemetry.cases.decisions import Place
-from spinemetry.cases.numbering import is_screened
 from spinemetry.cases.places import vertebra_at
 from spinemetry.cases.slices import HU_OF_CODE
 from spinemetry.errors import InputError
 from spinemetry.fractures.result import Screening
-from spinemetry.imaging.levels import HEAD_TO_FOOT
+from spinemetry.imaging.levels import HEAD_TO_FOOT, is_screened
 from spinemetry.reports import screening_page, wording
 from spinemetry.reports.comparison_wording import comparison_rule
 from spinemetry.reports.heights_table import heights_section
 from spinemetry.reports.page import paragraphs, paste
+from spinemetry.reports.summary import summary
 from spinemetry.reports.vertebra_marks import (
     URGENCY_OF_MARK,
     description,
@@ -40,7 +40,7 @@ def content(screening: Screening, folder: Path) -> dict[str, Any]:
     return {
         "panes": list(panes(screening, folder)),
         "banner": screening_page.verdict_banner(screening),
-        "paste": paste(wording.summary(screening)),
+        "paste": paste(summary(screening)),
         "details": heights_section(screening) + screening_page.remarks(screening) + rule,
         "items": [
             {

@@ -15,7 +15,7 @@ from spinemetry.imaging.levels import LEVELS
 from spinemetry.reports import cobb_marks, cobb_page
 from spinemetry.reports.cobb_course import course_section
 from spinemetry.reports.page import paste
-from spinemetry.review.panes import Pane, Stack, edged, marked, path
+from spinemetry.review.panes import Pane, PixelStack, edged, marked, path
 
 WINDOWS = (("around the chosen line", None), ("as stored", (128, 256)))
 """Level and width. The page fits the first to the close view, since a film's tones vary along the spine."""
@@ -78,13 +78,13 @@ def choices(film: Measurement, folder: Path, sent: Mapping[str, Any]) -> dict[st
     raise KeyError(sent["action"])
 
 
-def stacks(folder: Path) -> dict[str, Stack]:
+def stacks(folder: Path) -> dict[str, PixelStack]:
     stack = _stack(folder, _picture(folder))
     return {stack.name: stack} if stack else {}
 
 
-def _stack(folder: Path, picture: FilmPicture | None) -> Stack | None:
-    return Stack(folder.name, "film", picture.pixels[None]) if picture else None
+def _stack(folder: Path, picture: FilmPicture | None) -> PixelStack | None:
+    return PixelStack(folder.name, "film", picture.pixels[None]) if picture else None
 
 
 def _panes(film: Measurement, folder: Path) -> Iterator[Pane]:

@@ -9,11 +9,11 @@ from flask import Blueprint, Response, redirect, request, url_for
 from werkzeug.wrappers import Response as AnyResponse
 
 from spinemetry.reports import liaison
-from spinemetry.reports.index_page import HEADINGS, VERDICTS, look_of, verdict_counts, worklist_line
-from spinemetry.reports.page import counted
+from spinemetry.reports.index_page import HEADINGS, VERDICTS, look_of, verdict_counts, worklist_html
+from spinemetry.reports.page import plural
 from spinemetry.reports.worklist import Row
 from spinemetry.result import Status
-from spinemetry.review.listing import listing, patient_of
+from spinemetry.review.listing import listing, patient_key
 from spinemetry.review.query import SORTS, Query
 from spinemetry.review.rendering import rendered, text_response
 
@@ -40,7 +40,7 @@ def _page_of(items: list) -> Page:
 def _share(some: list, every: list, noun: str, query: Query) -> str:
     """Says what was asked for, so that a printed list can't pass for the whole."""
     terms = ", ".join(f"{name} {value}" for name, value in query.given.items() if name != "sort")
-    whole = counted(len(every), noun)
+    whole = plural(len(every), noun)
     return f"{len(some):,} of {whole} ({terms})" if terms else whole
 
 
@@ -51,7 +51,7 @@ def worklist() -> Response:
     page = _page_of(rows)
     studies = listing().studies_of(page.items)
     lines = (
-        worklist_line(row, _address(row) + query.text, _earlier(row, studies.get(patient_of(row), [])))
+        worklist_html(row, _address(row) + query.text, _earlier(row, studies.get(patient_key(row), [])))
         for row in map(listing().current, page.items)
     )
     return rendered(
@@ -105,7 +105,7 @@ def referrals() -> Response:
         each for each in every if finding.admits(confirmed[each.case]) and query.status in ("", each.status)
     ]
 
-    def referred_in(patient: liaison.Referral) -> str:
+    def referred_in(patient: liaison.ConfirmedPatient) -> str:
         """The case that holds the patient's latest referral."""
         cases = [patient.case, *filter(confirmed.__contains__, patient.other_cases.split())]
         return max(cases, key=lambda case: confirmed[case].referred_at)

@@ -9,9 +9,9 @@ from pathlib import Path
 from flask import abort, current_app
 
 from spinemetry.cases.priors import is_identifying
-from spinemetry.cases.storage import RESULT
+from spinemetry.cases.storage import RESULT, is_results_folder
 from spinemetry.errors import InputError
-from spinemetry.reports.results_folder import ResultsFolder, is_results_folder
+from spinemetry.reports.results_folder import ResultsFolder
 from spinemetry.reports.worklist import Row
 from spinemetry.review.query import Query
 
@@ -22,7 +22,7 @@ REST = 10
 _LINKED = "It links to something outside the folder, which the reading page doesn't serve."
 
 
-class Listing:
+class CaseList:
     def __init__(self, out: Path) -> None:
         self.out = out.resolve()
         self._folder = ResultsFolder(self.out)
@@ -69,12 +69,12 @@ class Listing:
         return None
 
     def studies_of(self, patients: list[Row]) -> dict[tuple[str, str], list[Row]]:
-        """All the cases of these rows' patients, latest first, by `patient_of`."""
+        """All the cases of these rows' patients, latest first, by `patient_key`."""
         ids = {row.patient_id for row in patients if is_identifying(row.patient_id)}
         studies: dict[tuple[str, str], list[Row]] = {}
         own = (row for row in self._known() if row.patient_id in ids and row.verdict != "failed")
         for row in sorted(own, key=lambda row: row.study_date, reverse=True):
-            studies.setdefault(patient_of(row), []).append(row)
+            studies.setdefault(patient_key(row), []).append(row)
         return studies
 
     def folder_of(self, name: str) -> Path:
@@ -112,10 +112,10 @@ def _linked(name: str) -> Row:
     return Row(name, name, "failed", reason=_LINKED)
 
 
-def patient_of(row: Row) -> tuple[str, str]:
+def patient_key(row: Row) -> tuple[str, str]:
     return row.issuer_of_patient_id, row.patient_id
 
 
-def listing() -> Listing:
+def listing() -> CaseList:
     """That of the request's application."""
     return current_app.config["LISTING"]

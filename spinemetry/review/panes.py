@@ -10,7 +10,7 @@ from flask import url_for
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class PixelStack:
     """Slices of one byte a pixel, and where they lie among a view's marks."""
 
     case: str
@@ -48,7 +48,7 @@ class Pane:
     box: Sequence[float]
     """Left, top, width and height of what is shown at first."""
     marks: str
-    stack: Stack | None
+    stack: PixelStack | None
 
 
 def marked(target: str, centre: np.ndarray, content: str, kind: str) -> str:

@@ -20,7 +20,7 @@ from spinemetry.errors import InputError
 from spinemetry.reports import cobb_course, cobb_marks, heights_table, index_page, page
 from spinemetry.reports.zooming import ZOOMING
 from spinemetry.review import case_view, list_views
-from spinemetry.review.listing import Listing
+from spinemetry.review.listing import CaseList
 from spinemetry.review.rendering import text_response
 
 HOST = "127.0.0.1"
@@ -40,7 +40,7 @@ _POLICY = (
 )
 
 
-def create_app(cases: Listing, reader: str, on_decision: Callable[[], None]) -> Flask:
+def create_app(cases: CaseList, reader: str, on_decision: Callable[[], None]) -> Flask:
     """`config["TOKEN"]` begins every address, and `config["TICKET"]` leads there once."""
     token = secrets.token_urlsafe(24)
     app = Flask(__name__, static_url_path=f"/{token}/static")

@@ -13,7 +13,7 @@ from slicer.i18n import tr as _
 from spinemetry.batch.cases import Case, Part, stamp_of
 from spinemetry.batch.pool import Failure
 from spinemetry.cases.plain_data import to_plain
-from spinemetry.cases.result_file import FILE_MODE, digest, share, write_whole
+from spinemetry.cases.result_file import FILE_MODE, digest, set_mode, write_whole
 from spinemetry.cases.stored_case import open_case
 from spinemetry.errors import InputError
 from spinemetry.options import Options
@@ -62,7 +62,7 @@ def save_scene(folder: Path, options: Options) -> None:
     record.commit(replace(record.state, options=options))
     if not slicer.mrmlScene.WriteToMRB(str(path)):
         raise InputError(_("{path} couldn't be saved.").format(path=path))
-    share(path, FILE_MODE)
+    set_mode(path, FILE_MODE)
     write_whole(stamp, f"{result} {path.stat().st_mtime_ns}")
 
 

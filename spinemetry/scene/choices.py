@@ -12,7 +12,7 @@ from spinemetry.scene.widgets import Setting, selector
 IMAGES = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
 
 
-class Choices:
+class PanelChoices:
     def __init__(self, logic: Any, kept: bool) -> None:
         self._logic, self._kept = logic, kept
         self.selectors: dict[str, Any] = {}

@@ -8,13 +8,12 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
+from spinemetry.cases.ct_outlines import MOVED_MM
 from spinemetry.scene.modules import Node
 
 Colour = tuple[float, float, float]
 BLUE, GREEN, YELLOW, ORANGE = (0.4, 0.85, 1.0), (0.24, 0.86, 0.52), (1.0, 0.9, 0.25), (1.0, 0.54, 0.15)
 RED, GREY = (1.0, 0.2, 0.22), (0.65, 0.65, 0.65)
-MOVED_MM = 0.01
-"""Less than this is rounding, not an edit."""
 
 
 def points_of(markup: Node) -> np.ndarray:

@@ -15,7 +15,7 @@ from spinemetry.scene import drawing
 from spinemetry.scene.exporting import filing_of
 from spinemetry.scene.modules import Node
 from spinemetry.scene.outputs import remove_node
-from spinemetry.scene.state import PENDING, Filing, write_stored
+from spinemetry.scene.state import PENDING, Destination, write_stored
 
 OUTPUT = "Spinemetry.output."
 
@@ -43,10 +43,10 @@ def remove_outputs(record_node: Node, stored: Document) -> None:
         remove_node(node)
 
 
-def filing(stored: Document) -> Filing:
+def filing(stored: Document) -> Destination:
     source = Path(stored["source"])
     own = filing_of(source if source.is_absolute() else None, stored["source"], stored["signature"])
-    return Filing(stored["source"], stored.get("case", own.case), stored.get("fingerprint", ""))
+    return Destination(stored["source"], stored.get("case", own.case), stored.get("fingerprint", ""))
 
 
 def decisions(

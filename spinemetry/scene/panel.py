@@ -13,7 +13,7 @@ from slicer.i18n import tr as _
 from spinemetry.errors import InputError
 from spinemetry.scene import layout, registry, views
 from spinemetry.scene.actions import Actions
-from spinemetry.scene.choices import IMAGES, Choices
+from spinemetry.scene.choices import IMAGES, PanelChoices
 from spinemetry.scene.clicker import Clicker
 from spinemetry.scene.modules import Node
 from spinemetry.scene.outputs import subject_of
@@ -49,7 +49,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._show_soon = registry.Soon(lambda: self.show_views() if self._filled else None)
         self.record: Any = None
         self.clicker: Clicker | None = None
-        self.choices = Choices(logic, keeps_choices)
+        self.choices = PanelChoices(logic, keeps_choices)
         self.entered = self._filled = False
         self._record_observer = slicer.util.VTKObservationMixin()
         self.shown: Node = None

@@ -21,7 +21,7 @@ LEFT_OUT = ("decisions", "spine", "film", "comparison", "priors")
 
 
 @dataclass(frozen=True)
-class Filing:
+class Destination:
     """Where a result belongs in a folder of results."""
 
     source: str
@@ -37,7 +37,7 @@ class State:
 
     signature: tuple[float, ...]
     """Of the volume as it was measured."""
-    filing: Filing
+    filing: Destination
     options: Any
     measured: Any
     decisions: tuple[Decision, ...] = ()

@@ -11,15 +11,14 @@ from spinemetry.fractures.bone import rated
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.fractures.verdict import with_verdict
 from spinemetry.imaging.levels import LEVELS, rank
-from spinemetry.localisation.spine import CUT_OFF
+from spinemetry.localisation.spine import CUT_OFF, USUAL_STEP_MM
 
-SAME_BODY_MM = 12
+LARGEST_SHIFT_MM = 12
 """Less than from any vertebra to the next, and more than a patient shifts between two breaths."""
 COINCIDING_MM = 3
 """Two reconstructions of one scan put a vertebra within this distance."""
 NEIGHBOURS, FEW_APART = 1.5, 3.5
 """In steps from one vertebra to the next: the limits for none to lie between two, and for one or two."""
-USUAL_STEP_MM = 28
 _SCREENED = tuple(level for level in LEVELS if level[0] in "TL")
 
 
@@ -80,7 +79,7 @@ def merged(parts: Sequence[Screening], unseen: Sequence[str] = ()) -> Screening:
     return rated(with_verdict(whole))
 
 
-def place_of(screening: Screening, index: int) -> tuple[int, int]:
+def part_and_index(screening: Screening, index: int) -> tuple[int, int]:
     """Which of a result's parts a vertebra was measured in, and its index there."""
     if not 0 <= index < len(screening.vertebrae):
         raise InputError(f"there is no vertebra {index + 1}: {len(screening.vertebrae)} were found")
@@ -95,7 +94,7 @@ def vertebrae_beyond(screening: Screening, other: Screening) -> list[Vertebra]:
     return [
         vertebra
         for vertebra in screening.vertebrae
-        if np.linalg.norm(centres - vertebra.centre_lps, axis=1).min(initial=np.inf) > SAME_BODY_MM
+        if np.linalg.norm(centres - vertebra.centre_lps, axis=1).min(initial=np.inf) > LARGEST_SHIFT_MM
     ]
 
 
@@ -177,7 +176,7 @@ def _bodies_in(frame: list[int], parts: Sequence[Screening]) -> list[Sightings]:
         for index, distances in enumerate(apart):
             if (
                 distances.size
-                and distances.min() < SAME_BODY_MM
+                and distances.min() < LARGEST_SHIFT_MM
                 and apart[:, distances.argmin()].argmin() == index
             ):
                 bodies[distances.argmin()].append(Sighting(number, index))

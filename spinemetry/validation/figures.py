@@ -6,6 +6,7 @@ from math import isnan
 
 import numpy as np
 
+from spinemetry.endplates.angles import SCOLIOSIS_DEG
 from spinemetry.intervals import (
     Estimate,
     area_under_roc,
@@ -23,7 +24,8 @@ ANGLE_NAMES = {
     "lordosis": "Lordosis",
     "sacral_slope": "Sacral slope",
 }
-SCOLIOSIS_DEG, CLOSE_DEG, FAR_DEG = 10, 5, 10
+CLOSE_DEG, FAR_DEG = 5, 10
+"""Two readers differ by up to the first. An error beyond the second may change the treatment."""
 Test = Callable[[Pair], object]
 
 
@@ -82,7 +84,7 @@ def sections_of(pairs: Pairs) -> list[Section]:
     ]
 
 
-def ranked(pairs: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
+def truths_and_scores(pairs: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
     """Which are fractured, and their scores. One that wasn't assessed scores below all others."""
     return np.array([p.reference != 0 for p in pairs]), np.array(
         [-1 if p.score is None else p.score for p in pairs]
@@ -113,7 +115,7 @@ def _of_grades(pairs: Sequence[Pair]) -> list[Figure]:
     graded = [pair for pair in _assessed(pairs) if pair.reference != UNGRADED]
     if any(pair.reference == UNGRADED for pair in pairs) and not any(pair.reference for pair in graded):
         graded = []  # a table of yes and no has no grades to agree with
-    positive, scores = ranked(pairs)
+    positive, scores = truths_and_scores(pairs)
     area = bootstrap(lambda rows: area_under_roc(positive[rows], scores[rows]), [p.patient for p in pairs])
     return [
         _share("same_grade", "Agreement: the same grade", graded, lambda p: p.measured == p.reference),
@@ -204,7 +206,7 @@ def _of_angles(pairs: Sequence[Pair]) -> list[Figure]:
         _between("icc", "Agreement: ICC(2,1)", given, intraclass_correlation),
         _share("close", f"Within {CLOSE_DEG}°", given, lambda p: off(p) <= CLOSE_DEG),
         _share("far", f"Over {FAR_DEG}° off, where no review was asked", trusted, lambda p: off(p) > FAR_DEG),
-        _share("sensitivity", f"Sensitivity: {SCOLIOSIS_DEG}° or more", curves, curved),
-        _share("specificity", f"Specificity: under {SCOLIOSIS_DEG}°", straight, lambda p: not curved(p)),
+        _share("sensitivity", f"Sensitivity: {SCOLIOSIS_DEG:.0f}° or more", curves, curved),
+        _share("specificity", f"Specificity: under {SCOLIOSIS_DEG:.0f}°", straight, lambda p: not curved(p)),
         _share("assessed", "Given an angle", pairs, lambda p: p.measured is not None),
     ]

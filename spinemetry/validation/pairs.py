@@ -11,7 +11,7 @@ from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.result import Screening, Vertebra
 from spinemetry.imaging.levels import HEAD_TO_FOOT, rank
 from spinemetry.progress import Progress
-from spinemetry.reports.worklist import Row
+from spinemetry.reports.worklist import FOR_A_READER, Row
 from spinemetry.validation.reference import UNGRADED, Reading
 
 
@@ -105,7 +105,7 @@ def _scan(who: tuple[str, str, str], grades: list[int], screening: Screening) ->
     worst = max(grades, default=0) or min(grades, default=0)
     assessed = [vertebra for vertebra in screening.vertebrae if vertebra.assessed]
     measured = None if screening.verdict == "not_assessed" else max(map(_gravity, assessed), default=0)
-    flagged = screening.verdict in ("suspected_fracture", "review")
+    flagged = screening.verdict in FOR_A_READER
     score = max((vertebra.score or 0 for vertebra in assessed), default=None)
     found = [f"{vertebra.level} grade {grade}" for vertebra in assessed if (grade := _gravity(vertebra))]
     note = "; ".join(filter(None, [", ".join(found), screening.reason]))

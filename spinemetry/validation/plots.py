@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from spinemetry.validation.figures import limits_of_agreement, ranked
+from spinemetry.validation.figures import limits_of_agreement, truths_and_scores
 from spinemetry.validation.pairs import Pair
 
 SIDE, LEFT, TOP = 260, 52, 12
@@ -69,7 +69,7 @@ _DASHED = 'stroke="#555" stroke-dasharray="4 3"'
 
 def roc_plot(pairs: Sequence[Pair]) -> str | None:
     """None without both fractured and sound cases."""
-    positive, scores = ranked(pairs)
+    positive, scores = truths_and_scores(pairs)
     if positive.all() or not positive.any():
         return None
     thresholds = np.r_[np.inf, np.unique(scores)[::-1]]

@@ -18,15 +18,16 @@ from spinemetry.batch.pacs.server import PacsError, Server
 from spinemetry.batch.pacs.study import RemoteStudy
 from spinemetry.batch.pacs.transfer import Retrieval
 from spinemetry.batch.pool import Failure
-from spinemetry.batch.resuming import ALERTS, stored_document
+from spinemetry.batch.resuming import stored_document
 from spinemetry.batch.running import Batch, Outcome, Report
 from spinemetry.cases.priors import is_identifying
-from spinemetry.cases.result_file import FILE_MODE, Document, digest, read_document, share, write_document
+from spinemetry.cases.result_file import FILE_MODE, Document, digest, read_document, set_mode, write_document
 from spinemetry.errors import InputError
 from spinemetry.imaging.dicom.headers import without_warnings
 from spinemetry.imaging.dicom.info import age_of
 from spinemetry.progress import Progress, silent
 from spinemetry.reports.results_folder import ResultsFolder
+from spinemetry.reports.worklist import FOR_A_READER
 
 _STATE, _INCOMING, _LOCK = "pacs.json", ".incoming", ".pacs.lock"
 _PRIORS_TRIED = 3
@@ -162,7 +163,7 @@ class PacsRun:
     ) -> Iterator[Outcome]:
         """Screen the latest earlier study of each alerted patient that shows some spine."""
         done = {_uid(outcome): outcome for outcome in outcomes}
-        for outcome in (outcome for outcome in outcomes if outcome.row.verdict in ALERTS):
+        for outcome in (outcome for outcome in outcomes if outcome.row.verdict in FOR_A_READER):
             for uid, study in self._earlier_studies(studies[_uid(outcome)], tally)[:_PRIORS_TRIED]:
                 for prior in self._screened([] if uid in done else [study]):
                     done[uid] = prior
@@ -256,7 +257,7 @@ def _visit(study: Dataset) -> str:
 def _alone_in(out: Path) -> Iterator[None]:
     """SQLite has the one lock in the standard library that works on every system and dies with its holder."""
     with closing(sqlite3.connect(out / _LOCK, timeout=0)) as lock:
-        share(out / _LOCK, FILE_MODE)
+        set_mode(out / _LOCK, FILE_MODE)
         try:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:

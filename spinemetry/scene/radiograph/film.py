@@ -57,7 +57,7 @@ class Film:
         )
 
 
-def header_of(node: Node) -> Radiograph:
+def film_header(node: Node) -> Radiograph:
     """What only the DICOM file knows, if there is one."""
     path = dicom_file_of(node)
     return without_pixels(read_radiograph(path) if path else None)

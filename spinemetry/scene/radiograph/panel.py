@@ -18,7 +18,7 @@ from spinemetry.scene import drawing, layout
 from spinemetry.scene.choices import IMAGES
 from spinemetry.scene.panel import Panel
 from spinemetry.scene.radiograph import nodes
-from spinemetry.scene.radiograph.film import film_of, header_of
+from spinemetry.scene.radiograph.film import film_header, film_of
 from spinemetry.scene.result_table import ResultTable
 from spinemetry.scene.widgets import Choice, ModelFile, Number, Numbers, combo, row_of, section
 
@@ -135,7 +135,7 @@ class FilmPanel(Panel):
     def load_sample(self) -> None:
         super().load_sample()
         layout.switch()
-        nodes.show(None, film_of(self.subject(), header_of(self.subject())))
+        nodes.show(None, film_of(self.subject(), film_header(self.subject())))
 
     def retrain(self) -> None:
         if path := qt.QFileDialog.getSaveFileName(self.widget, _("New model"), "radiograph.npz", "*.npz"):

@@ -28,7 +28,7 @@ from spinemetry.scene.handles import Moved
 from spinemetry.scene.modules import Node, record_nodes
 from spinemetry.scene.outputs import SUBJECT
 from spinemetry.scene.radiograph import nodes, state
-from spinemetry.scene.radiograph.film import Film, add_film, film_of, header_of, without_pixels
+from spinemetry.scene.radiograph.film import Film, add_film, film_header, film_of, without_pixels
 from spinemetry.scene.radiograph.state import FilmState
 from spinemetry.scene.record import NO_PICTURES, STORED_ONLY, Record
 
@@ -55,7 +55,11 @@ class FilmRecord(Record[FilmState]):
         """Do as `spinemetry.cobb` does."""
         if node is None:
             raise InputError(_("Choose a radiograph."))
-        options, old, header = CobbOptions(**keywords), cls.replaceable(node, discard_edits), header_of(node)
+        options, old, header = (
+            CobbOptions(**keywords),
+            cls.replaceable(node, discard_edits),
+            film_header(node),
+        )
         if (
             old and old.is_open and not header.info.modality
         ):  # the DICOM file may be on another machine by now
@@ -77,7 +81,7 @@ class FilmRecord(Record[FilmState]):
             record = cls.of(node)
             record._add(point, CobbOptions(**keywords) if keywords else record.state.options, progress)
             return
-        click = film_of(node, header_of(node)).to_pixels(point) if node else None
+        click = film_of(node, film_header(node)).to_pixels(point) if node else None
         record = cls.run(node, click, progress=progress, **keywords)
         if (found := record.state).measured.endplates:
             record.state = replace(found, measured=with_lines(found.measured, ()))
