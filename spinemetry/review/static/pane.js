@@ -3,7 +3,7 @@ import {one} from "./page.js";
 import {Zoom} from "./shared.js";
 
 const BLACK = 4;  // JPEG leaves a blacked-out pixel up to this bright
-const NARROWEST = 24;  // a narrower window would show little but the picture's rounding
+const NARROWEST = 64;  // a narrower window would show little but the picture's rounding
 
 export class Pane {
   // A stack has a byte for each pixel, and `values` says what each byte stands for.
@@ -59,7 +59,7 @@ export class Pane {
     if (!codes.length) return undefined;
     const sorted = Uint8Array.from(codes).sort();
     const [low, high] = [0.02, 0.98].map(share => this.values[sorted[Math.floor(share * sorted.length)]]);
-    return [(low + high) / 2, Math.max(1.4 * (high - low), NARROWEST)];
+    return [(low + high) / 2, Math.max(1.6 * (high - low), NARROWEST)];
   }
 
   // Show a box of this size about a point.
