@@ -1,5 +1,7 @@
 """The sampling and the convolution that are written for speed give what SciPy gives."""
 
+import weakref
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -48,3 +50,11 @@ def test_a_large_image_gives_the_same_in_bands(monkeypatch):
     whole = layer(images)
     monkeypatch.setattr(network, "VALUES_AT_ONCE", 1700)
     np.testing.assert_allclose(layer(images), whole, atol=1e-5)
+
+
+def test_a_sampled_volume_is_freed_without_waiting_for_the_collector():
+    volume = Volume(np.zeros((2, 2, 2), np.int16), np.eye(2, 3, -1), *np.eye(3)[1:])
+    voxels = weakref.ref(volume.voxels)
+    volume.sample(np.zeros((1, 3)))
+    del volume
+    assert voxels() is None

@@ -20,6 +20,7 @@ from spinemetry.errors import InputError
 from spinemetry.imaging.files import check_present
 from spinemetry.imaging.mask_pairs import masks_in
 from spinemetry.progress import Progress, silent
+from spinemetry.reports.page import counted
 from spinemetry.reports.results_folder import ResultsFolder, make_results_folder
 from spinemetry.reports.worklist import Row
 
@@ -167,7 +168,7 @@ def run_cases(
         for outcome in batch.run(cases, progress if len(cases) == 1 else silent):
             outcomes.append(outcome)
             report(outcome)
-            progress(f"{len(cases):,} cases", len(outcomes) / len(cases))
+            progress(counted(len(cases), "case"), len(outcomes) / len(cases))
     except BaseException:
         batch.list_what_is_done()
         raise

@@ -1,5 +1,6 @@
 """The process at the other end of a `Pool`."""
 
+import gc
 import os
 import pickle
 import queue
@@ -12,10 +13,13 @@ from spinemetry.batch.pool import Failure
 from spinemetry.progress import Progress
 
 _SECONDS_BETWEEN_REPORTS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""Python's 700 has it search the libraries for garbage hundreds of times while they load."""
 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C stops
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)

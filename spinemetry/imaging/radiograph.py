@@ -64,9 +64,9 @@ class Radiograph:
     def _reduced(self) -> tuple[Image.Image, int]:
         """A smaller copy, and by what factor. It is made strip by strip, to spare memory."""
         factor = max(1, int(np.sqrt(self.pixels.size / WORKING_PIXELS)))
-        strips = []
-        for top in range(0, len(self.pixels), 64 * factor):
-            strip = self.pixels[top : top + 64 * factor].astype(np.float32, order="C")
+        strips, height = [], 8 * factor
+        for top in range(0, len(self.pixels), height):
+            strip = self.pixels[top : top + height].astype(np.float32, order="C")
             if self.pixels.dtype.kind == "f":
                 strip = np.nan_to_num(strip, posinf=0, neginf=0)
             strips.append(np.asarray(Image.fromarray(strip).reduce(factor)))

@@ -176,17 +176,7 @@ class Volume:
             low = np.floor(along.clip(0, size - 1, out=along)).clip(0, max(size - 2, 0))
             first += low.astype(np.intp) * step
             axes.append((along - low, step * (size > 1)))
-
-        def blend(offset: int, axes: list[tuple[np.ndarray, int]]) -> np.ndarray:
-            if not axes:
-                return self._flat[offset:].take(first, mode="clip").astype(np.float32)
-            (fraction, step), *rest = axes
-            low, high = blend(offset, rest), blend(offset + step, rest)
-            high -= low
-            high *= fraction
-            return np.add(low, high, out=low)
-
-        return blend(0, axes)
+        return _blend(self._flat, first, axes)
 
     @cached_property
     def _flat(self) -> np.ndarray:
@@ -213,3 +203,14 @@ class Volume:
         corners = [r * self.row_step + c * self.column_step for r in (0, rows - 1) for c in (0, columns - 1)]
         points = (self.origins[:, None] + np.array(corners)).reshape(-1, 3)
         return points.min(axis=0), points.max(axis=0)
+
+
+def _blend(values: np.ndarray, first: np.ndarray, axes: list[tuple[np.ndarray, int]]) -> np.ndarray:
+    """Interpolate from some flat indices along each axis, given as the fractions of a step and that step."""
+    if not axes:
+        return values.take(first, mode="clip").astype(np.float32)
+    (fraction, step), *rest = axes
+    low, high = _blend(values, first, rest), _blend(values[step:], first, rest)
+    high -= low
+    high *= fraction
+    return np.add(low, high, out=low)
