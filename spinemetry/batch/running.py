@@ -14,13 +14,13 @@ from spinemetry.batch.one_case import update_case
 from spinemetry.batch.pool import Failure, Runner
 from spinemetry.batch.resuming import plan_for
 from spinemetry.batch.tasks import CobbTask, ScreenTask, Task, settings_of
-from spinemetry.cases.numbering import counted
 from spinemetry.cases.priors import link_in_order
 from spinemetry.cases.storage import make_folder
 from spinemetry.errors import InputError
 from spinemetry.imaging.files import check_present
 from spinemetry.imaging.mask_pairs import masks_in
 from spinemetry.progress import Progress, silent
+from spinemetry.reports.page import plural
 from spinemetry.reports.results_folder import ResultsFolder, make_results_folder
 from spinemetry.reports.worklist import Row
 
@@ -168,7 +168,7 @@ def run_cases(
         for outcome in batch.run(cases, progress if len(cases) == 1 else silent):
             outcomes.append(outcome)
             report(outcome)
-            progress(counted(len(cases), "case"), len(outcomes) / len(cases))
+            progress(plural(len(cases), "case"), len(outcomes) / len(cases))
     except BaseException:
         batch.list_what_is_done()
         raise
