@@ -1,6 +1,7 @@
 """Name the vertebrae of a film from what lies around each: the first and last ribs, and the pelvis."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,8 @@ from spinemetry.landmarks.network import Network
 VERTEBRAE = c.L5 - c.T1 + 1
 PATCH, PATCH_PIXEL, OVERVIEW_PIXEL = 64, 2.25, 2.0
 """A patch's side, and the size of its pixels and the overview's in those of the maps."""
+LOOKS = ((1, 0.97), (-1, 1.03), (-1, 0.9), (1, 1.1))
+"""The mirror and size of each look at a vertebra. The networks take turns; a lateral always faces right."""
 LEAST_LEVEL_CHANCE, LEAST_ON_SPINE = 0.3, 0.1
 """A faint vertebra is added at the chain's end only where the networks expect that level on the spine."""
 SHIFTS = (-1, 1, -2, 2)
@@ -57,21 +60,28 @@ class Namer:
         self.facing: Hand | None = None
         if view == "lateral":
             centres = chain.centres[np.argsort(chain.strengths)[-8:]]
-            _, left, right = np.mean([self._said(n, centres, 1, c.VIEW) for n in networks], axis=(0, 1))
+            said = [_said(network, self.picture, centres, (1, 1), c.VIEW) for network in networks]
+            _, left, right = np.mean(said, axis=(0, 1))
             self.facing = "left" if left > right else "right"
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """For each point, the logarithm of the chance of each of `channels.NAMES`."""
         keys = list(map(tuple, points.round(1)))
         if new := [key for key in keys if key not in self.known]:
-            mirrors = {None: (1, -1), "left": (-1, -1), "right": (1, 1)}[self.facing]
-            said = [self._said(n, np.array(new), mirrors[i % 2], c.NAME) for i, n in enumerate(self.networks)]
+            forwards = {None: 0, "left": -1, "right": 1}[self.facing]
+            said = [
+                _said(network, self.picture, np.array(new), ((forwards or mirror) * size, size), c.NAME)
+                for (mirror, size), network in zip(LOOKS, cycle(self.networks))
+            ]
             self.known.update(zip(new, log_softmax(np.mean(said, axis=0), axis=1), strict=True))
         return np.array([self.known[key] for key in keys])
 
-    def _said(self, network: Network, points: np.ndarray, mirror: int, group: slice) -> np.ndarray:
-        patches = np.array([patch(self.picture, point, (mirror, 1)) for point in points])
-        return log_softmax(network(patches[..., None])[:, 0, 0, group], axis=1)
+
+def _said(
+    network: Network, picture: Image.Image, points: np.ndarray, sizes: tuple[float, float], group: slice
+) -> np.ndarray:
+    patches = np.array([patch(picture, point, sizes) for point in points])
+    return log_softmax(network(patches[..., None])[:, 0, 0, group], axis=1)
 
 
 def strongest_part(chain: Chain) -> Chain:
