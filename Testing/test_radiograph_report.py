@@ -14,6 +14,7 @@ from spinemetry.endplates.angles import tilt_of, with_angles
 from spinemetry.endplates.levels import region_of
 from spinemetry.endplates.result import Measurement
 from spinemetry.errors import InputError
+from spinemetry.reports.cobb_marks import drawing
 from spinemetry.reports.cobb_wording import facts, headline, remarks, sentence
 
 quick = settings(derandomize=True, max_examples=30, deadline=None)
@@ -51,6 +52,36 @@ def test_the_sentence_can_go_in_a_letter():
         "T1 tilt 0°; coronal balance "
     )
     assert headline(result) == "Cobb angle 48°, right thoracic, T5 to T12"
+
+
+def test_each_lesser_curve_has_a_sentence_of_its_own():
+    main, lesser = sentence(DOUBLE).split(". ")[:2]
+    assert "48°" in main and "27°" not in main and lesser.startswith("There is also a lumbar curve of 27°")
+
+
+def test_a_doubtful_line_that_could_give_a_larger_angle_is_named_until_it_is_judged():
+    def doubted(place):
+        lines = list(DOUBLE.endplates)
+        lines[place] = replace(lines[place], accepted=False, error_deg=6.0)
+        return editing.with_lines(DOUBLE, lines)
+
+    near, far = doubted(10), doubted(2)
+    assert (near.verdict, far.verdict) == ("review", "measured") and "T6 upper" in near.reason
+    assert editing.with_judgement(near, "T6", "upper", True).verdict == "measured"
+    assert editing.with_end_vertebrae(near, ("T5", "T12")).verdict == "measured"
+
+
+def test_a_spine_with_many_doubtful_lines_is_for_review():
+    lines = [replace(line, accepted=not 5 <= line.vertebra <= 10) for line in DOUBLE.endplates]
+    assert editing.with_lines(DOUBLE, lines).reason == "12 of the 34 endplates are doubtful."
+
+
+@pytest.mark.parametrize("facing", ["left", "right"])
+def test_no_label_lies_at_the_pictures_edge(facing):
+    drawn = drawing(a_lateral(facing), None)
+    corner, size = np.reshape(drawn.box, (2, 2))
+    places = np.array([mark.points for mark in drawn.marks if mark.words]) - corner
+    assert np.minimum(places, size - places).min() > 0.8 * drawn.body
 
 
 def test_without_the_patients_side_it_is_the_images():

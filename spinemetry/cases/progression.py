@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from spinemetry.endplates.angles import SCOLIOSIS_DEG, curve_between, expected_error, is_scoliosis
+from spinemetry.endplates.angles import SCOLIOSIS_DEG, curve_between, is_scoliosis
 from spinemetry.endplates.matching import Match, matched
+from spinemetry.endplates.ranges import expected_error
 from spinemetry.endplates.result import SIDES, Curve, Endplate, Measurement, Region
 
 Status = Literal["worse", "new", "not_comparable", "better", "unchanged"]

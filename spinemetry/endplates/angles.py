@@ -8,14 +8,12 @@ import numpy as np
 from spinemetry.endplates.alignment import coronal, forwards, sagittal
 from spinemetry.endplates.doubts import doubts
 from spinemetry.endplates.levels import SACRUM, Vertebra, number_of, place_of, region_of
+from spinemetry.endplates.ranges import USUAL_MARGIN_DEG, range_between
 from spinemetry.endplates.result import Curve, Endplate, Measurement, Wedge
 from spinemetry.errors import InputError
 
 SCOLIOSIS_DEG = 10.0
 """Lesser curves are listed from this angle. The largest always is."""
-READER_ERROR_DEG = 2.0
-"""The error to expect of a line that a person placed."""
-RANGE_PER_ERROR = 2.0
 
 EndVertebrae = tuple[Vertebra, Vertebra] | Sequence[tuple[Vertebra, Vertebra]]
 """The upper and lower end vertebra of one curve, or of each."""
@@ -141,10 +139,8 @@ def curve_between(
     else:
         side = "right" if rightwards == (patient_side_on_right == "right") else "left"
     apex = _apex(endplates, upper, lower, aspect)
-    angle = abs(lower.tilt_deg - upper.tilt_deg)
-    margin = RANGE_PER_ERROR * expected_error(upper, lower)
     return Curve(
-        angle,
+        abs(lower.tilt_deg - upper.tilt_deg),
         upper.vertebra,
         lower.vertebra,
         apex.vertebra if apex else None,
@@ -155,19 +151,13 @@ def curve_between(
         lower.level,
         apex.level if apex else None,
         region_of(apex.level) if apex and apex.level else None,
-        (max(angle - margin, 0.0), angle + margin),
+        range_between(upper, lower),
     )
 
 
 def is_scoliosis(curve: Curve) -> bool:
     """Whether the angle passes the threshold by more than its error."""
-    usual_margin = RANGE_PER_ERROR * READER_ERROR_DEG * np.sqrt(2)
-    return bool((curve.range_deg[0] if curve.range_deg else curve.cobb_deg - usual_margin) >= SCOLIOSIS_DEG)
-
-
-def expected_error(*lines: Endplate) -> float:
-    """Of an angle between these lines, in degrees."""
-    return float(np.linalg.norm([line.error_deg or READER_ERROR_DEG for line in lines]))
+    return (curve.range_deg[0] if curve.range_deg else curve.cobb_deg - USUAL_MARGIN_DEG) >= SCOLIOSIS_DEG
 
 
 def _apex(endplates: Sequence[Endplate], upper: Endplate, lower: Endplate, aspect: float) -> Endplate | None:

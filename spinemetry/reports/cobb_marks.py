@@ -79,6 +79,7 @@ def drawing(measurement: Measurement, picture: FilmPicture | None) -> Drawing:
         marks = _angles(measurement, lines, body) + _endplates(measurement, lines, body)
         middles, reach = lines.mean(axis=1), body * np.array([MARGIN, 0.9])
         corners += [middles.min(axis=0) - reach, middles.max(axis=0) + reach]
+        corners += [mark.points + side * LABEL * body for mark in marks if mark.words for side in (-1, 1)]
     corners = corners or [np.zeros(2), np.ones(2)]
     (left, top), (width, height) = np.min(corners, axis=0), np.ptp(corners, axis=0)
     if side := measurement.patient_side_on_right:

@@ -32,7 +32,7 @@ def headline(result: Measurement) -> str:
 
 
 def sentence(result: Measurement) -> str:
-    """The whole result in one sentence, with whatever must not be lost when it is pasted alone."""
+    """The result in one sentence that is safe to paste alone, and one more for each lesser curve."""
     if not result.endplates:
         return f"Not assessed: {_lower(result.reason or 'no spine was found.')}"
     parts = [_profile(result.sagittal) if result.sagittal else _curves(result)]
@@ -45,7 +45,8 @@ def sentence(result: Measurement) -> str:
         parts.append("levels uncertain")
     if result.verdict == "review":
         parts.append("provisional until the lines are checked")
-    return _upper("; ".join(parts)) + "."
+    lesser = [f"There is also a {curve_phrase(curve)}" for curve in result.curves[1:]]
+    return ". ".join([_upper("; ".join(parts)), *lesser]) + "."
 
 
 def curve_name(curve: Curve) -> str:
@@ -117,11 +118,11 @@ def _curves(result: Measurement) -> str:
     """Scoliosis is named only where the angle's whole range lies above the threshold."""
     if not result.curves:
         return "no Cobb angle could be measured"
-    largest, phrases = result.curves[0], ", and a ".join(map(curve_phrase, result.curves))
+    largest, phrase = result.curves[0], curve_phrase(result.curves[0])
     if is_scoliosis(largest):
-        return f"scoliosis with a {phrases}"
+        return f"scoliosis with a {phrase}"
     if round(largest.cobb_deg) >= SCOLIOSIS_DEG:
-        return f"borderline angle, within the measurement's error of {_degrees(SCOLIOSIS_DEG)}: a {phrases}"
+        return f"borderline angle, within the measurement's error of {_degrees(SCOLIOSIS_DEG)}: a {phrase}"
     if result.verdict == "measured" and result.levels_in_view and not result.end_vertebrae:
         return (
             f"no curve of {_degrees(SCOLIOSIS_DEG)} or more: "
