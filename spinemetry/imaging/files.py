@@ -58,10 +58,6 @@ def open_file(file: File) -> IO[bytes]:
     return io.BufferedReader(file.archive.open(file.info))  # type: ignore[type-var]
 
 
-def size_of(file: File) -> int:
-    return file.stat().st_size if isinstance(file, Path) else file.info.file_size
-
-
 def is_volume_file(name: str) -> bool:
     return name.lower().endswith(VOLUME_SUFFIXES)
 

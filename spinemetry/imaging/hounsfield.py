@@ -5,7 +5,8 @@ import numpy as np
 from spinemetry.imaging.volume import AIR_HU
 
 _DENSEST_HU = np.iinfo(np.int16).max
-_METAL_HU = 3000
+_BRIGHT_PADDING_HU = 3000
+"""A negative padding value that is read as unsigned comes out at least this high."""
 _LUNG_HU = -500
 _ENDS = slice(3), slice(-3, None)
 """Noise never leaves a corner of three pixels by three all at 0."""
@@ -26,7 +27,7 @@ def store_hu(
     out[:] = values.clip(values.dtype.type(AIR_HU), values.dtype.type(_DENSEST_HU), out=values)
 
     corners = stored[[0, 0, -1, -1], [0, -1, 0, -1]]
-    if padding is None and out[0, 0] >= _METAL_HU and (corners == corners[0]).all():
+    if padding is None and out[0, 0] >= _BRIGHT_PADDING_HU and (corners == corners[0]).all():
         padding = corners[0], corners[0]  # undeclared, but no patient has metal in all four corners
     if padding is not None and max(value * slope + intercept for value in padding) > AIR_HU:
         out[_joined_to_a_corner((stored >= padding[0]) & (stored <= padding[1]))] = AIR_HU

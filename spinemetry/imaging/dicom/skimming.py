@@ -51,7 +51,8 @@ def _values(
     head: bytes, at: int, wanted: frozenset[int], before: int, implicit: bool
 ) -> tuple[dict[int, bytes], int]:
     """The bytes of wanted elements outside any sequence, and where the elements before a tag end."""
-    values, depth = {}, 0
+    values: dict[int, bytes] = {}
+    depth = 0
     while True:
         group, number, vr, length = _element(head, at)
         tag = group << 16 | number
