@@ -224,6 +224,16 @@ def test_the_views_scroll_zoom_window_and_hide_their_lines(address, new_page):
     expect(page.locator("#main-0 .value")).to_contain_text("HU")
 
 
+def test_a_films_close_view_is_windowed_to_the_chosen_line(address, new_page):
+    page = new_page(f"{address}case/film/")
+    fitted = page.locator("#level").input_value(), page.locator("#width").input_value()
+    page.keyboard.press("w")
+    expect(page.locator("#width")).to_have_value("256")
+    assert fitted != ("128", "256")
+    page.keyboard.press("w")
+    expect(page.locator("#level")).to_have_value(fitted[0])
+
+
 def test_a_dragged_line_takes_its_angle_along(a_folder, address, new_page):
     page = new_page(f"{address}case/film/")
     before = spinemetry.load(a_folder / "film").endplates[0]

@@ -71,7 +71,7 @@ def reporter(progress: TerminalProgress) -> Callable[["Outcome"], None]:
             complain(row.reason)
             return
         verdict = ": ".join(filter(None, [row.verdict.replace("_", " "), row.finding]))
-        remarks = (words[0].upper() + words[1:] for words in (row.change, row.reason) if words)
+        remarks = (words[0].upper() + words[1:].rstrip(".") for words in (row.change, row.reason) if words)
         line = ". ".join([f"{row.source}: {verdict}", *remarks])
         say(f"{line} (done before)" if outcome.reused else line)
 
