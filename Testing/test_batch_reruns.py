@@ -69,6 +69,16 @@ def test_an_annotated_result_does_not_answer_for_another_scan(run, scans, out):
     assert "Agreed" in kept.read_text() and kept.parent.name in stored(out)["scan"]["notes"][-1]
 
 
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_confirmed_fracture_stays_listed_when_its_file_is_overwritten(run, scans, out, damaged):
+    a_nifti(scan := scans / "ct.nii", value=FRACTURED)
+    run()
+    spinemetry.decide(the_case(out), "AB", confirm=True)
+    scan.write_bytes(b"junk") if damaged else a_nifti(scan)
+    run(failures=int(damaged))
+    assert "since overwritten" in (out / "referrals.csv").read_text()
+
+
 def test_what_was_set_aside_is_no_input_and_a_readers_own_file_stays(run, tmp_path, out):
     a_nifti(scan := tmp_path / "ct.nii")
     run(tmp_path)

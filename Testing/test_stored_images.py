@@ -89,6 +89,15 @@ def test_no_picture_depends_on_what_lies_away_from_the_spine(burned_in):
     assert film_picture_file(film_picture(named)) == film_picture_file(film_picture(other))
 
 
+def test_a_lateral_films_band_shows_the_sacrum_but_not_the_films_edge():
+    film = a_picture_of(a_film())
+    *lines, last = film.endplates
+    lateral = replace(film, view="lateral", endplates=(*lines, replace(last, level="S1")))
+    width = np.linalg.norm(last.ends_px[1] - last.ends_px[0])
+    assert film_picture(film).box[1, 1] < last.midpoint[1] + 0.6 * width
+    assert last.midpoint[1] + width < film_picture(lateral).box[1, 1] < 0.94 * film.film.size[1]
+
+
 def test_a_film_without_a_spine_is_shown_only_if_its_header_rules_out_text():
     nothing = Measurement("not_assessed", "No spine.")
     assert film_picture(a_picture_of(nothing)) is None

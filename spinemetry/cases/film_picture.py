@@ -14,6 +14,9 @@ BAND, SURROUNDINGS = 1.25, 3.0
 """How far a picture reaches from the spine's middle, in widths of a body."""
 BEYOND = 0.25
 """How far the band reaches above its first line and below its last."""
+SACRUM, BOTTOM_EDGE = 0.75, 0.93
+"""Below S1's line, the band's middle runs on by so many widths, so that a reader can recognise the sacrum.
+It stops at this share of the film's height, since names lie along the edge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +63,16 @@ def film_picture(measurement: Measurement) -> FilmPicture | None:
         body = np.median(np.linalg.norm((ends[:, 1] - ends[:, 0]) * [1, film.aspect], axis=1))
         reach = max(body, 1) * (BAND if band_only else SURROUNDINGS) / np.array([1, film.aspect])
         middles = np.clip(ends.mean(axis=1), 0, film.size)
+        if to_sacrum := measurement.view == "lateral" and any(
+            line.level == "S1" for line in measurement.endplates
+        ):
+            middles = np.vstack([middles, _below(ends[ends[..., 1].mean(axis=1).argmax()], SACRUM)])
         box = np.array([np.floor(middles.min(axis=0) - reach), np.ceil(middles.max(axis=0) + reach)])
         if band_only:  # names lie along a film's top and bottom, which a cropped film's spine comes close to
             beyond = BEYOND * body / film.aspect
-            box[:, 1] = np.floor(ends[..., 1].min() - beyond), np.ceil(ends[..., 1].max() + beyond) + 1
+            sacrum_end = min(box[1, 1], BOTTOM_EDGE * film.size[1]) if to_sacrum else 0
+            bottom = max(ends[..., 1].max() + beyond, sacrum_end)
+            box[:, 1] = np.floor(ends[..., 1].min() - beyond), np.ceil(bottom) + 1
         box = np.clip(box, 0, film.size).astype(int)
     elif band_only:
         return None
@@ -77,6 +86,12 @@ def film_picture(measurement: Measurement) -> FilmPicture | None:
         course = picture.to_picture(middles[np.argsort(middles[:, 1])])
         pixels[~_band(course, BAND * body * scale, (width, height))] = 0
     return picture
+
+
+def _below(ends: np.ndarray, lengths: float) -> np.ndarray:
+    """The point so many of a line's lengths beneath its middle, square to it. Its left end comes first."""
+    across, down = ends[1] - ends[0]
+    return ends.mean(axis=0) + lengths * np.array([-down, across])
 
 
 def _band(course: np.ndarray, radius: float, size: tuple[int, int]) -> np.ndarray:

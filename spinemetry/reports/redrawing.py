@@ -37,20 +37,25 @@ _MARK = b"<!-- drawn from "
 def entry_of(folder: Path) -> Entry:
     """What a case adds to its folder's lists and tables."""
     case = open_case(folder)
-    row = _with_replaced(case_row(case), folder)
+    row = with_replaced(case_row(case), folder)
     return Entry(row, table_lines(row, case.result), _mark_of(folder) != _mark(case), visit_of(case.document))
 
 
-def _with_replaced(row: Row, folder: Path) -> Row:
+def with_replaced(row: Row, folder: Path) -> Row:
     """If a case's images are replaced, its patient stays on the nurse's list until the new are read."""
     if row.confirmed or row.status != "unread":
         return row
-    where = "images that were since replaced" if row.study_uid else _OVERWRITTEN
     for path in folder.glob(f"{REPLACED}*/{RESULT}"):
         with suppress(InputError):
             old = case_row(open_case(path, priors=False, all_decisions=False))
-            if old.confirmed and (old.study_uid, old.patient_id) == (row.study_uid, row.patient_id):
-                word = {name: getattr(old, name) for name in ("reader", "decided_at", "referred_at")}
+            if (
+                old.confirmed
+                and row.study_uid in ("", old.study_uid)
+                and row.patient_id in ("", old.patient_id)
+            ):
+                where = "images that were since replaced" if old.study_uid else _OVERWRITTEN
+                names = ("patient_id", "issuer_of_patient_id", "reader", "decided_at", "referred_at")
+                word = {name: getattr(old, name) for name in names}
                 return replace(row, confirmed=f"{old.confirmed} (in {where})", **word)
     return row
 

@@ -20,7 +20,16 @@ from typing import Any
 
 from spinemetry.cases.priors import LINKS, Visit, earlier_cases, earlier_folders, link_studies, visit_of
 from spinemetry.cases.result_file import FILE_MODE, Document, digest, read_document, set_mode, write_whole
-from spinemetry.cases.storage import CHECKSUMS, DECISIONS, FAILURE, REPORT, RESULT, WORKLIST, make_folder
+from spinemetry.cases.storage import (
+    CHECKSUMS,
+    DECISIONS,
+    FAILURE,
+    REPLACED,
+    REPORT,
+    RESULT,
+    WORKLIST,
+    make_folder,
+)
 from spinemetry.errors import InputError
 from spinemetry.reports.entry import Entry
 from spinemetry.reports.measurement_tables import COLUMNS as TABLES
@@ -235,7 +244,11 @@ def _failed(folder: Path, failure: Document) -> Row:
     row = failed_row(folder.name, failure)
     with suppress(InputError, OSError, *_MISSHAPEN):
         if not (folder / RESULT).exists() and not (folder / DECISIONS).exists():
-            return row
+            if not any(folder.glob(f"{REPLACED}*")):
+                return row
+            from spinemetry.reports.redrawing import with_replaced
+
+            return with_replaced(row, folder)
         from spinemetry.cases.decision_files import read_decisions
         from spinemetry.reports.case_row import as_decided
 
