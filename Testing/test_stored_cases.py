@@ -270,6 +270,15 @@ def test_a_study_whose_images_were_replaced_keeps_its_patient_listed_until_it_is
     assert table_in(out / "referrals.csv") == []
 
 
+def test_a_renumbered_vertebra_keeps_its_number_in_the_mask(out):
+    measured = a_ct()
+    measured = replace(measured, vertebrae=tuple(replace(v, volume_ml=30.0) for v in measured.vertebrae))
+    spinemetry.decide(case := stored(out, "a", measured), "AB", levels={"T12": "T11"})
+    rows = {row["level"]: (row["mask_label"], row["volume_ml"]) for row in spinemetry.load(case).table()}
+    assert rows["T11"] == (19, 30.0)
+    assert {row["mask_label"] for row in a_ct().table()} == {None}
+
+
 def test_a_case_is_listed_again_once_its_decision_can_be_read(out, case):
     path = case / "decisions" / f"{record(case, 'AB', confirm=True).id}.json"
     whole, folder = path.read_text(), ResultsFolder(out)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from spinemetry.cases.plain_data import to_plain
+from spinemetry.imaging.levels import LABELS
 from spinemetry.reports.worklist import Row, csv_heading, csv_record
 
 VERTEBRAE, ENDPLATES, ANGLES = "all-vertebrae.csv", "all-endplates.csv", "all-angles.csv"
@@ -17,7 +18,7 @@ COLUMNS = {
         *("score", "paper_score", "fit_quality", "trabecular_hu", "kvp", "contrast"),
         *("near_grade_boundary", "finding", "signs", "height_lost", "height_loss_low", "height_loss_high"),
         *("marrow", "near_metal", "volume_ml", "series_uid", "change", "change_mm", "since"),
-        *("reader", "measured_finding", "measured_grade"),
+        *("reader", "measured_finding", "measured_grade", "mask_label"),
     ),
     ENDPLATES: (
         *("vertebra", "side", "tilt_deg", "accepted", "reason", "quality"),
@@ -64,6 +65,7 @@ def _vertebrae(screening: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
             fields |= {f"{kind}{height}_mm": getattr(heights, height, None) for height in HEIGHTS}
         fields["height_loss_low"], fields["height_loss_high"] = vertebra.height_loss_range or (None, None)
         fields["marrow"] = vertebra.marrow and vertebra.marrow.kind
+        fields["mask_label"] = _mask_label(screening, vertebra)
         if not vertebra.reader:
             fields |= {"measured_finding": vertebra.finding, "measured_grade": vertebra.grade}
         if change := screening.comparison and screening.comparison.of(index):
@@ -72,6 +74,17 @@ def _vertebrae(screening: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
             VERTEBRAE,
             fields | {"levels_certain": screening.levels_certain, "signs": "; ".join(vertebra.signs)},
         )
+
+
+def _mask_label(screening: Any, vertebra: Any) -> int | None:
+    """Its number in the mask of the bodies, which keeps the level that it had before any renumbering."""
+    measured = screening.measured or screening
+    if not any(each.volume_ml for each in measured.vertebrae):
+        return None
+    from spinemetry.cases.places import vertebra_at, vertebra_place
+
+    index = vertebra_at(measured, vertebra_place(screening, vertebra))
+    return None if index is None else LABELS.get(measured.vertebrae[index].level)
 
 
 def _lines_and_angles(film: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
