@@ -24,6 +24,7 @@ from spinemetry.training.ct.views import slab_view
 
 LEVELS = SPINE[7:14]
 SPACING = (1.5, 1.5, 1.5)
+MIDWAY = (UPPER_BACK + LOWER_BACK) // 2
 
 
 def annotation_of(phantom):
@@ -136,9 +137,10 @@ def test_a_users_corners_may_be_rough_and_in_any_order(a_phantom, an_annotation,
     assert (spine.doubt is not None) == missing
 
 
-def test_an_upper_corner_among_the_lower_ones_gives_no_body(a_phantom, an_annotation, a_model):
+@pytest.mark.parametrize(("bodies", "place"), [([2], UPPER_BACK), ([3], MIDWAY), ([4, 5, 6], MIDWAY)])
+def test_a_false_corner_on_a_back_wall_gives_no_body(a_phantom, an_annotation, a_model, bodies, place):
     truth = an_annotation.outlines_lps
-    corners = np.vstack([truth[:, LOWER_BACK], truth[2, UPPER_BACK]])
+    corners = np.vstack([truth[:, LOWER_BACK], truth[bodies, place]])
     outlines = outlines_of(locate_with_forests(a_phantom.ct, a_model, corners_lps=corners))
     assert body_centre(outlines) == pytest.approx(body_centre(truth), abs=2.5)
 
@@ -196,6 +198,10 @@ def test_the_midplane_is_straight_between_its_points_and_vertical_beyond(a_phant
 def test_the_arch_filter_drops_far_ends_and_rejects_three_points():
     assert filter_arches(down_the_spine(0, 25, 50)) is None
     assert filter_arches(down_the_spine(-80, 0, 25, 50, 75, 145))[:, 2].tolist() == [0, -25, -50, -75, -145]
+
+
+def test_the_arch_filter_drops_a_whole_run_on_the_pelvis():
+    assert len(filter_arches(down_the_spine(0, 25, 50, 75, 100, 220, 240, 260))) == 5
 
 
 @pytest.mark.parametrize(("gap", "missed"), [(5, 0), (29, 0), (31, 1), (49, 1), (51, 2)])

@@ -22,7 +22,7 @@ ARCH_SEARCH = Search(angles=(-0.3, 0.0, 0.3), scales=(0.9, 1.1), smoothing=2.0)
 LINK_ANGLE = 0.5
 LEAST_STEP_MM = 10.0
 LEAST_ARCHES = 4
-MOST_END_GAP = 3.0
+MOST_GAP = 3.0
 """In median gaps."""
 
 
@@ -89,12 +89,11 @@ def find_arches(mip: Projection, forest: Forest) -> np.ndarray:
 
 
 def filter_arches(arches: np.ndarray) -> np.ndarray | None:
-    """Drop an end point far from the rest, as on the jaw or the pelvis. Too few points reject the scan."""
+    """Keep the longest run without a leap, as to the jaw or the pelvis. Too few points reject the scan."""
     if len(arches) < LEAST_ARCHES:
         return None
     gaps = np.linalg.norm(np.diff(arches, axis=0), axis=1)
-    far = gaps > MOST_END_GAP * np.median(gaps)
-    return arches[int(far[0]) : len(arches) - int(far[-1])]
+    return max(np.split(arches, np.flatnonzero(gaps > MOST_GAP * np.median(gaps)) + 1), key=len)
 
 
 def midplane_through(points_lps: np.ndarray, volume: Volume) -> Midplane:

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from spinemetry.landmarks.local_model import likeliest_shape
 from spinemetry.localisation.checks import LEAST_QUALITY, POOR_FIT
-from spinemetry.localisation.outline import LOWER_BACK, LOWER_ENDPLATE, POINTS, UPPER_ENDPLATE
+from spinemetry.localisation.outline import (
+    LOWER_BACK,
+    LOWER_ENDPLATE,
+    POINTS,
+    UPPER_BACK,
+    UPPER_ENDPLATE,
+    body_centre,
+)
 from spinemetry.localisation.paper.model import ForestModel
-from spinemetry.localisation.paper.sagittal import slab_greys, usual_gaps
+from spinemetry.localisation.paper.sagittal import slab_greys
 from spinemetry.localisation.slab import Slab
 from spinemetry.localisation.spine import Body
 
@@ -18,8 +26,13 @@ TRUSTED_SUPPORT = 0.0136
 """The density of votes under which most fits to unseen patients are over 2 mm off."""
 LOW_END, LOW_END_SUPPORT = 0.7, 0.021
 """An end body this low beside the central one needs more: it is often a disc, or a cut-off body's stump."""
-ROOM_FOR_TWO = 1.25
-"""Corners fewer usual gaps apart than this have no room for another between, even a collapsed body's."""
+ON_WALL = -0.05, 0.8
+"""Where a false corner lies, from a back wall's top (0) to its foot (1). One outside may be a flat body's."""
+DOUBTFUL, AS_GOOD = 0.5, 0.8
+"""Under this quality a body may be a part. The whole needs this share of each part's, or is two fused."""
+
+_Fit = Callable[..., Sequence[Body | None]]
+"""From the indices of three corners to their bodies."""
 
 
 def outline_bodies(slab: Slab, corners_lps: np.ndarray, model: ForestModel) -> tuple[Body, ...]:
@@ -34,21 +47,24 @@ def outline_bodies(slab: Slab, corners_lps: np.ndarray, model: ForestModel) -> t
         return _fit_triplet(picture, corners[list(three)], model)
 
     chain = list(range(len(corners)))
-    while True:
-        bodies = _joined(chain, fit)
-        false = _false_corner(corners[chain], bodies)
-        if false is None:
-            return tuple(body for body in bodies if body)
+    while (false := _false_corner(corners, chain, fit)) is not None:
         del chain[false]
+    return tuple(body for body in _joined(chain, fit) if body)
 
 
-def _joined(chain: Sequence[int], fit: Callable[..., Sequence[Body | None]]) -> list[Body | None]:
-    """Each body is the centre of its own triplet, or else the end of another. Nothing is averaged."""
-    fits = {first: fit(*chain[first : first + TRIPLET]) for first in range(len(chain) - TRIPLET + 1)}
-    covering = (
-        [fits[i - place][place] for place in (1, 0, 2) if i - place in fits] for i in range(len(chain))
-    )
-    return [next(filter(None, candidates), None) for candidates in covering]
+def _joined(chain: Sequence[int], fit: _Fit) -> list[Body | None]:
+    return [_body_at(i, chain, fit) for i in range(len(chain))]
+
+
+def _body_at(i: int, chain: Sequence[int], fit: _Fit) -> Body | None:
+    """The centre of its own triplet or, if that fits poorly, the best of any. Nothing is averaged."""
+    fitted = []
+    for first in (i - 1, i, i - 2):
+        if 0 <= first <= len(chain) - TRIPLET and (body := fit(*chain[first : first + TRIPLET])[i - first]):
+            if not body.flaw:
+                return body
+            fitted.append(body)
+    return max(fitted, key=lambda body: body.quality, default=None)
 
 
 def _fit_triplet(picture: np.ndarray, corners: np.ndarray, model: ForestModel) -> list[Body | None]:
@@ -73,13 +89,24 @@ def _body(outline: np.ndarray, support: np.ndarray) -> Body:
     return Body(outline, None, quality, POOR_FIT if quality < LEAST_QUALITY else None)
 
 
-def _false_corner(corners: np.ndarray, bodies: Sequence[Body | None]) -> int | None:
-    """A corner that there is no room for and that spoils a fit, such as an upper corner taken for a lower."""
-    found = np.flatnonzero(np.isfinite(corners[:, 0]))
-    if len(found) <= TRIPLET:
+def _false_corner(corners: np.ndarray, chain: Sequence[int], fit: _Fit) -> int | None:
+    """A corner that cuts a body in two, as an upper corner or the notch of the vein in the back wall does.
+
+    Its two parts fit poorly or coincide, and without it the whole fits well.
+    """
+    if np.isfinite(corners[chain, 0]).sum() <= TRIPLET:
         return None
-    spans = np.linalg.norm(corners[found[2:]] - corners[found[:-2]], axis=1) / usual_gaps(corners[found])[1:]
-    for span, i in sorted(zip(spans.tolist(), found[1:-1].tolist(), strict=True)):
-        if span < ROOM_FOR_TWO and any(body and body.flaw for body in bodies[i : i + 2]):
-            return i
+    for i, (upper, lower) in enumerate(pairwise(_joined(chain, fit))):
+        if not (upper and lower):
+            continue
+        if min(upper.quality, lower.quality) < DOUBTFUL or _divides(body_centre(upper.outline), lower):
+            whole = _body_at(i, [*chain[:i], *chain[i + 1 :]], fit)
+            needed = max(LEAST_QUALITY, AS_GOOD * upper.quality, AS_GOOD * lower.quality)
+            if whole and whole.quality >= needed and _divides(corners[chain[i]], whole):
+                return i
     return None
+
+
+def _divides(point: np.ndarray, body: Body) -> bool:
+    top, bottom = body.outline[[UPPER_BACK, LOWER_BACK]]
+    return bool(ON_WALL[0] < (point - top) @ (bottom - top) / ((bottom - top) ** 2).sum() < ON_WALL[1])
