@@ -118,18 +118,39 @@ def with_heights(screening, changes_mm, **fields):
 @pytest.mark.parametrize(
     ("changes_mm", "fields", "status"),
     [
-        ([0, 0, 0, -2.2, 0, 0, 0], {}, "new"),
-        ([0, 0, 0, -1.2, 0, 0, 0], {}, "unchanged"),
-        ([0, 0, 0, -2.2, 0, 0, 0], {"height_loss_range": (0.0, 0.16)}, "unchanged"),
-        ([0, 0, 0, -5.5, 0, 0, 0], {"height_loss_range": (0.0, 0.9)}, "new"),
-        ([0.8, -0.9, 0.7, -2.2, 0.9, -0.8, 0.7], {}, "unchanged"),
-        ([-4, -4, -4, -4, -4, -4, 0], {}, "new"),
-        ([0, 0, 0, 4, 0, 0, 0], {}, "not_comparable"),
+        pytest.param([0, 0, 0, -1.6, 0, 0, 0], {}, "new", id="sharp"),
+        pytest.param([0, 0, 0, -1.1, 0, 0, 0], {}, "unchanged", id="small"),
+        pytest.param([0, 0, 0, (-1.8, -1.3, -0.4), 0, 0, 0], {}, "new", id="wedge"),
+        pytest.param([0, 0, 0, (-1.8, 0.2, 0.3), 0, 0, 0], {}, "unchanged", id="one stray height"),
+        pytest.param([0, 0, 0, (0, 0, -3.5), 0, 0, 0], {}, "new", id="back wall alone"),
+        pytest.param(
+            [0, 0, 0, -1.6, 0, 0, 0], {"height_loss_range": (0.0, 0.25)}, "unchanged", id="wide range"
+        ),
+        pytest.param([0, 0, 0, -5.5, 0, 0, 0], {"height_loss_range": (0.0, 0.9)}, "new", id="usual rule"),
+        pytest.param([0.8, -0.9, 0.7, -1.6, 0.9, -0.8, -0.7], {}, "unchanged", id="scatter"),
+        pytest.param([-0.8, -0.8, -0.8, -1.6, -0.8, -0.8, -0.8], {}, "unchanged", id="all read lower"),
+        pytest.param([-4, -4, -4, -4, -4, -4, 0], {}, "new", id="many at once"),
+        pytest.param([0, 0, 0, 4, 0, 0, 0], {}, "not_comparable", id="grown"),
     ],
-    ids=["sharp", "small", "wide range", "usual rule", "scatter", "many at once", "grown"],
 )
 def test_the_threshold_follows_what_the_two_scans_can_tell(changes_mm, fields, status):
     assert statuses(scan(), with_heights(scan(), changes_mm, **fields))["T12"] == status
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(*[st.floats(-8, 3)] * 3), min_size=7, max_size=7), st.floats(0.01, 0.9))
+def test_a_loss_is_a_measured_fall_past_a_threshold_never_stricter_than_the_usual_rule(changes_mm, doubt):
+    earlier = scan()
+    later = with_heights(earlier, changes_mm, height_loss_range=(0.0, doubt))
+    for change, moves in zip(spinemetry.compare(earlier, later).changes, changes_mm, strict=True):
+        before = vars(earlier.vertebrae[change.index].heights_mm)
+        assert change.change_mm == pytest.approx(
+            dict(zip(before, moves, strict=True))[change.height], abs=1e-9
+        )
+        assert change.is_loss == (-change.change_mm >= change.threshold_mm)
+        assert change.is_loss or all(
+            -move < max(0.2 * mm, 4) + 1e-9 for move, mm in zip(moves, before.values(), strict=True)
+        )
 
 
 @cache

@@ -13,7 +13,7 @@ from spinemetry.ct_model import CtModel
 from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.change import KNOWN, NEW_LOSS, Change, Comparison
 from spinemetry.fractures.result import Screening, Vertebra
-from spinemetry.fractures.verdict import verdict_on, whole_doubt
+from spinemetry.fractures.verdict import with_verdict
 from spinemetry.studies import part_and_index
 
 SomeResult = TypeVar("SomeResult", Screening, Measurement)
@@ -106,11 +106,11 @@ def _with_findings(later: Screening, comparison: Comparison) -> Screening:
                 number, place = part_and_index(later, index)
                 own = list(parts[number].vertebrae)
                 own[place] = _as_fracture(own[place], sign)
-                parts[number] = _with_verdict(parts[number], own)
+                parts[number] = with_verdict(replace(parts[number], vertebrae=tuple(own)))
     return (
         later
         if vertebrae == list(later.vertebrae)
-        else _with_verdict(replace(later, series=tuple(parts)), vertebrae)
+        else with_verdict(replace(later, series=tuple(parts), vertebrae=tuple(vertebrae)))
     )
 
 
@@ -126,8 +126,3 @@ def _sign(vertebra: Vertebra, change: Change | None) -> str | None:
 
 def _as_fracture(vertebra: Vertebra, sign: str) -> Vertebra:
     return replace(vertebra, finding="fracture", signs=(*vertebra.signs, sign))
-
-
-def _with_verdict(screening: Screening, vertebrae: Sequence[Vertebra]) -> Screening:
-    verdict, reason = verdict_on(vertebrae, whole_doubt(screening))
-    return replace(screening, vertebrae=tuple(vertebrae), verdict=verdict, reason=reason)

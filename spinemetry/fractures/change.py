@@ -24,7 +24,7 @@ class Change:
     earlier_mm: float | None = None
     """What that height was."""
     threshold_mm: float | None = None
-    """The least loss that these two scans can tell from none."""
+    """The least loss of that height that these two scans can tell from none, given the other two heights."""
     reason: str | None = None
     """Why it is not comparable."""
     earlier_level: str | None = None
