@@ -182,6 +182,18 @@ def test_padding_is_an_edge(a_sound_phantom, padding_hu):
     assert np.linalg.norm(result.vertebrae[-1].centre_lps - centre) < 8
 
 
+@pytest.mark.parametrize("above_mm", [4, 7])
+def test_a_thin_slanted_wedge_of_padding_is_an_edge(a_sound_phantom, above_mm):
+    ct, (_, y, z) = a_sound_phantom.ct, a_sound_phantom.centres_lps["T11"]
+    kept = ct.origins[:, 2] < z + above_mm + 3
+    ct = replace(ct, voxels=ct.voxels[kept], origins=ct.origins[kept])
+    places = ct.positions(np.moveaxis(np.indices(ct.voxels.shape), 0, -1))
+    padded = np.where(places[..., 2] > z + above_mm + 0.05 * (places[..., 1] - y), AIR_HU, ct.voxels)
+    result = spinemetry.screen(replace(ct, voxels=padded))
+    assert not any(v.assessed for v in result.vertebrae if v.centre_lps[2] > z - 12)
+    assert result.verdict != "suspected_fracture"
+
+
 def middle_slice(phantom, facing=1):
     (low, high), x = phantom.ct.bounds(), phantom.centres_lps["L1"][0]
     y, z = np.arange(low[1], high[1]), np.arange(low[2], high[2])

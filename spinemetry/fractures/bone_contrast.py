@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from spinemetry.fractures.surroundings import body_frame, depth_mm, once_per_outline
+from spinemetry.fractures.surroundings import depth_mm, frame_on_slab, once_per_outline
 from spinemetry.imaging.levels import rank
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.localisation.outline import body_centre
@@ -47,7 +47,7 @@ def _blood_beside(slab: Slab, volume: Volume, outline: np.ndarray) -> float | No
 
     With contrast that is the aorta. Without, it may be the crus or the heart, which read as blood does.
     """
-    centre, (left, backward, up) = body_frame(slab, outline, body_centre(outline))
+    centre, (left, backward, up) = frame_on_slab(slab, outline, body_centre(outline))
     plane = centre + LEFT_MM[..., None] * left - FORWARD_MM[..., None] * backward
     hu = volume.sample(plane)
 

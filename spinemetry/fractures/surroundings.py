@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from spinemetry.imaging.volume import Volume
+from spinemetry.imaging.volume import SOFT_TISSUE_HU, Volume
 from spinemetry.localisation.centreline import unit
 from spinemetry.localisation.outline import CORNERS, LOWER_BACK, UPPER_BACK, body_axis
 from spinemetry.localisation.slab import PIXEL_MM, Slab
@@ -19,7 +19,6 @@ LOOK_SHAPE, LOOK_MM = (5, 20, 14), 5.0
 LOOK_HU = -100, 600
 LOOK_BEHIND_MM = 10.0
 """The block's middle lies this far behind the back wall, so that it holds both the body and its arch."""
-SOFT_TISSUE_HU = 40
 METAL_HU, LEAST_METAL = 2500, 5
 """No bone is this dense. Fewer samples than this, of 16 cubic mm each, are noise or a clip."""
 
@@ -54,7 +53,7 @@ def once_per_outline(measure: OfBody[Value]) -> OfBody[Value]:
     return remembered
 
 
-def body_frame(slab: Slab, outline: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def frame_on_slab(slab: Slab, outline: np.ndarray, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """LPS of a slab point, and the body's own leftward, backward and upward unit vectors."""
     at, behind = slab.midplane.to_lps(np.array([origin, origin + unit(body_axis(outline[CORNERS]))]))
     left, backward = unit(slab.midplane.to_lps(origin, 1.0) - at), unit(behind - at)
@@ -68,7 +67,7 @@ def depth_mm(outline: np.ndarray) -> float:
 @once_per_outline
 def surroundings_of(slab: Slab, volume: Volume, outline: np.ndarray) -> Surroundings:
     """The block hangs on the back wall, which a fracture moves least."""
-    wall, axes = body_frame(slab, outline, outline[UPPER_BACK : LOWER_BACK + 1].mean(axis=0))
+    wall, axes = frame_on_slab(slab, outline, outline[UPPER_BACK : LOWER_BACK + 1].mean(axis=0))
     points = wall + _BLOCK @ axes
     hu = volume.sample(points, outside=SOFT_TISSUE_HU)
     layers, rows, columns = LOOK_SHAPE

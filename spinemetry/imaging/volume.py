@@ -7,7 +7,7 @@ import numpy as np
 
 from spinemetry.errors import InputError
 
-AIR_HU = -1024
+AIR_HU, SOFT_TISSUE_HU = -1024, 40
 POINTS_AT_ONCE = 40_000
 """So many are sampled together, which keeps the work in the processor's cache."""
 _ALIGNED_PIXELS = 1e-6

@@ -33,7 +33,7 @@ FRONT_POWER, BACK_POWER = 2.3, 4.6
 """The usual cross-section is a superellipse, which is squarer behind than in front."""
 FLARE = 0.2
 """The usual body is this much wider at its endplates than at its waist."""
-SOFT_TISSUE_HU, CORTEX_HU = 30, 450
+NO_BONE_HU, CORTEX_HU = 30, 450
 """Values are clipped to these, so that neither lung nor metal makes a stronger edge than bone does."""
 STEP_MM, EDGE_MM = 0.5, 0.8
 WALL_REACH_MM, PLATE_REACH_MM = 10.0, 5.0
@@ -138,7 +138,7 @@ def _wall_in(ct: Volume, surface: Surface) -> np.ndarray:
 
 def _edges(profiles: np.ndarray) -> np.ndarray:
     """How steeply the bone falls away along each profile, with the surface's usual edge at 1."""
-    bone = np.sqrt(np.clip(profiles, SOFT_TISSUE_HU, CORTEX_HU))
+    bone = np.sqrt(np.clip(profiles, NO_BONE_HU, CORTEX_HU))
     fall = -ndimage.gaussian_filter1d(bone, EDGE_MM / STEP_MM, order=1, mode="nearest")
     return fall / max(float(np.median(fall.max(axis=-1))), 0.1)
 

@@ -64,10 +64,13 @@ class _FieldOfView:
 
     @classmethod
     def of(cls, slab: Slab, volume: Volume) -> "_FieldOfView":
-        """A resampled scan fades into its padding, and the darker half of that edge counts as padding too."""
-        padding = padding_in(slab.pixels) & volume.contains(slab.midplane.grid())
-        fading = ndimage.maximum_filter(padding, 2 * FADING_PIXELS + 1) & (slab.pixels < FADED_HU)
-        return cls(slab, volume, padding | fading)
+        """A resampled scan fades into its padding, and the darker half of that edge counts as padding too.
+
+        So does a dark wedge along the scan's end, too thin to be flat, which resampling at a slant leaves.
+        """
+        blank = padding_in(slab.pixels)
+        fading = ndimage.maximum_filter(blank, 2 * FADING_PIXELS + 1) & (slab.pixels < FADED_HU)
+        return cls(slab, volume, (blank | fading) & volume.contains(slab.midplane.grid()))
 
     def shows(self, outline: np.ndarray, margin_mm: float) -> np.ndarray:
         """For each point of the outline, moved outward by the margin."""
@@ -82,8 +85,9 @@ class _FieldOfView:
 
         Padding's edge is blurred, so it needs a wider berth.
         """
-        clear = self.shows(outline, ON_EDGE_MM) & ~self._is_padded(
-            outline, ON_EDGE_MM + FADING_PIXELS * PIXEL_MM
+        berths = ON_EDGE_MM + PIXEL_MM * np.arange(FADING_PIXELS + 1)
+        clear = self.shows(outline, ON_EDGE_MM) & ~np.any(
+            [self._is_padded(outline, b) for b in berths], axis=0
         )
         return all(clear[side[3:8]].mean() > 0.5 for side in (UPPER_ENDPLATE, LOWER_ENDPLATE))
 

@@ -4,10 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from spinemetry.imaging.volume import AIR_HU
+from spinemetry.imaging.volume import AIR_HU, SOFT_TISSUE_HU
 from spinemetry.landmarks.pose import pixel_grid
-
-SOFT_TISSUE_HU = 40.0
 
 
 def vary_tissue(hu: np.ndarray, random: np.random.Generator) -> np.ndarray:

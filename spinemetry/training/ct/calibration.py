@@ -11,6 +11,7 @@ from spinemetry.fractures.judging import Judge, doubt_terms, picture_terms, shap
 from spinemetry.fractures.norms import Norms
 from spinemetry.fractures.result import Vertebra
 from spinemetry.fractures.signs import SignReaders
+from spinemetry.imaging.levels import is_screened
 from spinemetry.landmarks.network import Network
 from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.localisation.checks import LEAST_QUALITY
@@ -20,15 +21,14 @@ from spinemetry.localisation.slab import PIXEL_MM, Slab
 from spinemetry.localisation.spine import Body
 from spinemetry.localisation.with_networks import MOST_STRAY
 from spinemetry.progress import Progress
+from spinemetry.training.ct.copies import THIN_MM
 from spinemetry.training.ct.slab_augmentation import USUAL_LOSS, degraded, with_lesions
 from spinemetry.training.ct.training_scans import TrainingScan
 from spinemetry.training.ct.views import SlabView
 
 LEAST_FRACTURES, LEAST_PAIRS = 10, 50
-THIN_MM = 2.6
-"""A scan up to this thick stands for the truth that its degraded copies are held against."""
 FRACTURE_RATES = (0.0, 0.0, 0.1, 0.25)
-"""Of each copy's bodies, this share gets a simulated fracture. Without any, a great loss would pass for blur."""
+"""Of each copy's bodies, this share gets a simulated fracture. Or else a great loss would pass for blur."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Measurer:
     random: np.random.Generator
 
     def __call__(self, view: SlabView, from_picture: bool = True) -> dict[int, Vertebra]:
-        whole = [i for i, level in enumerate(view.levels) if view.exact[i] and level[0] in "TL"]
+        whole = [i for i, level in enumerate(view.levels) if view.exact[i] and is_screened(level)]
         bodies = tuple(Body(view.outlines[i]) for i in whole)
         if from_picture:
             starts = [body.outline[CORNERS] + self.random.normal(0, 1, (4, 2)) for body in bodies]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +14,7 @@ from spinemetry.landmarks.pose import Pose, as_complex, pixel_grid
 from spinemetry.localisation.outline import CORNERS, LOWER_ENDPLATE, UPPER_ENDPLATE, body_axis
 from spinemetry.localisation.slab import PIXEL_MM, Midplane
 
-SHAPES: tuple[Shape, ...] = ("wedge", "biconcave", "crush")
+SHAPES: tuple[Shape, ...] = get_args(Shape)
 ALONG = np.linspace(0, 1, len(UPPER_ENDPLATE))
 CORTEX = 1.0 / PIXEL_MM
 """This much on either side of an endplate moves with it, unsqueezed."""

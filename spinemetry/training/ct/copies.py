@@ -14,6 +14,8 @@ from spinemetry.localisation.slab import head_to_foot_mm
 from spinemetry.training.ct.collapse import Collapse
 
 KEPT_AROUND_MM = 90.0
+THIN_MM = 2.6
+"""A scan up to this thick stands for the truth that its degraded copies are held against."""
 
 
 def about_the_spine(ct: Volume, truth: Annotation) -> Volume:

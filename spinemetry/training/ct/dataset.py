@@ -19,12 +19,12 @@ from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.annotations import Annotation, read_annotation
 from spinemetry.localisation.from_mask import spine_of_mask
 from spinemetry.localisation.outline import body_centre
+from spinemetry.localisation.spine import SAME_BODY_MM
 
 FOLDS = 4
 OWN_ANNOTATIONS = Path(__file__).parents[3] / "annotations"
 CHECKSUMS = OWN_ANNOTATIONS / "checksums.csv"
 """Of the scans that our annotations were drawn on. Another scan may well have the same name."""
-SAME_BODY_MM = 10.0
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from spinemetry.fractures.paper_score import THRESHOLD
 from spinemetry.imaging.levels import rank
 from spinemetry.intervals import area_under_roc, bootstrap, share
 from spinemetry.training.ct.trials import Trial
+from spinemetry.training.ct.views import ROUTINE_MM
 
-THIN_MM = 3.3
 FAILED_FIT_MM = 2.0
 PROBABILITY_BANDS = (0, 0.05, 0.2, 0.5, 0.9, 1)
 
 
 def of_kind(trials: Iterable[Trial], kind: str, thin: bool = False) -> list[Trial]:
-    return [t for t in trials if t["kind"] == kind and (not thin or t["slice_mm"] <= THIN_MM)]
+    return [t for t in trials if t["kind"] == kind and (not thin or t["slice_mm"] <= ROUTINE_MM)]
 
 
 def bodies_in(trials: Iterable[Trial], keep: Callable[[dict], object] = bool) -> list[dict]:

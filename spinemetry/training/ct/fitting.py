@@ -10,6 +10,7 @@ from spinemetry.ct_model import Method, NetworkModel, load_model, save_model
 from spinemetry.errors import InputError
 from spinemetry.fractures.norms import Norms
 from spinemetry.fractures.signs import SignReaders
+from spinemetry.imaging.levels import is_screened
 from spinemetry.landmarks.shape_model import ShapeModel
 from spinemetry.localisation.outline import body_centre
 from spinemetry.localisation.paper import ForestModel
@@ -115,7 +116,7 @@ def learn_norms(training: Sequence[TrainingScan]) -> Norms:
         (each.annotation for each in training if each.is_real and not is_picture(each.scan)),
     ):
         kept = [
-            i for i, level in enumerate(annotation.levels) if level[0] in "TL" and not annotation.flaws[i]
+            i for i, level in enumerate(annotation.levels) if is_screened(level) and not annotation.flaws[i]
         ]
         if len(kept) > 1:
             spines.append(([annotation.levels[i] for i in kept], annotation.outlines_lps[kept]))

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from spinemetry.fractures.signs import MIDDLE_CELLS, SIGNS
+from spinemetry.imaging.levels import is_screened
 from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.network import Layer, Network
 from spinemetry.landmarks.pose import pixel_grid, resample
@@ -17,7 +18,7 @@ from spinemetry.localisation.slab import network_input
 from spinemetry.progress import Progress
 from spinemetry.training.ct.slab_augmentation import SlabPool
 from spinemetry.training.ct.training_scans import TrainingScan
-from spinemetry.training.ct.views import SlabView
+from spinemetry.training.ct.views import ROUTINE_MM, SlabView
 from spinemetry.training.network_fitting import fit_network
 
 LAYERS = (
@@ -31,8 +32,6 @@ LAYERS = (
 )
 REAL_FRACTURE_SHARE = 0.12
 CUT_OFF_SHARE = 0.2
-SHARP_MM = 3.3
-"""Thicker scans teach nothing, as no thin one says what they hide."""
 
 
 def fit_sign_readers(
@@ -56,7 +55,7 @@ def fit_sign_reader(views: Sequence[SlabView], steps: int, seed: int, progress: 
         return (entropy * weights * signs.isfinite()).sum() / len(odds)
 
     how = {"usual_loss": 0.22, "slice_share": 0.8, "thick_share": 0.35}
-    views = [view for view in views if view.slice_mm <= SHARP_MM] or views
+    views = [view for view in views if view.slice_mm <= ROUTINE_MM] or views
     broken = [view for view in views if _real_fractures(view).any()]
     real = SlabPool(broken, uses=3, fracture_rate=0, **how) if broken else None
     example = partial(sign_example, SlabPool(views, uses=12, fracture_rate=0.35, **how), real)
@@ -72,7 +71,7 @@ def sign_example(
 ) -> tuple[np.ndarray, ...]:
     is_real = real is not None and random.random() < REAL_FRACTURE_SHARE
     view = (real if real and is_real else pool).draw(random)
-    usable = view.exact & np.isfinite(view.signs[:, 0]) & [level[0] in "TL" for level in view.levels]
+    usable = view.exact & np.isfinite(view.signs[:, 0]) & [is_screened(level) for level in view.levels]
     if not (usable := usable & _real_fractures(view) if is_real else usable).any():
         return sign_example(pool, real, random)
     body = random.choice(np.flatnonzero(usable))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spinemetry.imaging.levels import is_screened
 from spinemetry.imaging.volume import AIR_HU
 from spinemetry.landmarks.pose import pixel_grid, sample
 from spinemetry.training.ct import lesions
@@ -65,7 +66,7 @@ def with_lesions(
     wedging, nodes = random.uniform(0.05, 0.22) * stiff, random.choice([0.02, 0.02, 0.1, 0.3])
     for i in np.flatnonzero(view.exact & (view.signs[:, 0] == 0)).tolist():
         level = view.levels[i]
-        if level[0] not in "TL":
+        if not is_screened(level):
             continue
         if random.random() < rate:
             view = lesions.fractured(view, i, usual_loss, random)

@@ -10,6 +10,7 @@ import numpy as np
 from spinemetry.ct_model import CtModel
 from spinemetry.ct_stages import locate, screening_of
 from spinemetry.fractures.result import Screening, Vertebra
+from spinemetry.imaging.levels import is_screened
 from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.volume import Volume
@@ -17,6 +18,7 @@ from spinemetry.localisation.annotations import Annotation
 from spinemetry.localisation.checks import with_flaws
 from spinemetry.localisation.outline import LOWER_BACK, body_centre
 from spinemetry.localisation.slab import PIXEL_MM, head_to_foot_mm
+from spinemetry.localisation.spine import SAME_BODY_MM
 from spinemetry.screening import screen
 from spinemetry.training.ct import copies
 from spinemetry.training.ct.collapse import SHAPES
@@ -24,9 +26,8 @@ from spinemetry.training.ct.dataset import Scan, annotation_of
 from spinemetry.training.ct.forests import stage_errors
 from spinemetry.training.ct.pictures import is_picture
 
-FOUND_WITHIN_MM = 10.0
 SIMULATED_LOSSES = ((1, 0.20, 0.25), (2, 0.25, 0.40), (2, 0.25, 0.40), (3, 0.40, 0.70))
-THICKENED_FROM_MM, THICK_MM = 2.6, 5.0
+THICK_MM = 5.0
 NARROW_MM = 20.0
 UNSEEN = ("cut off", "off the midline")
 """A body whose annotation says so can't be judged from the image."""
@@ -106,7 +107,7 @@ def _on_picture(case: _Case, model: CtModel) -> Trial:
     """One slice shows no ribs, so a body near its middle is named, as a user would do with `--anchor`."""
     result = screen(case.ct, model=model)
     unaided, matches = _compared(result, case), _matches(result, case.truth)
-    if named := [i for i in matches if case.truth.levels[i][0] in "TL"]:
+    if named := [i for i in matches if is_screened(case.truth.levels[i])]:
         middle = named[len(named) // 2]
         anchor = result.vertebrae.index(matches[middle]), case.truth.levels[middle]
         result = screen(case.ct, model=model, anchor=anchor)
@@ -125,7 +126,7 @@ def _on_scan(case: _Case, model: CtModel) -> Iterator[Trial]:
 
 def _copies(case: _Case, random: np.random.Generator) -> Iterator[tuple[str, _Case]]:
     """Each simulated fracture comes alone, and one of the moderate ones is also thickened and cut short."""
-    is_thin = head_to_foot_mm(case.ct) <= THICKENED_FROM_MM
+    is_thin = head_to_foot_mm(case.ct) <= copies.THIN_MM
     truth, ct = case.truth, copies.about_the_spine(case.ct, case.truth)
     case = replace(case, ct=ct)
     yield "upturned", replace(case, ct=copies.upturned(ct))
@@ -160,7 +161,7 @@ def _whole(truth: Annotation, ct: Volume) -> list[int]:
         for i, (outline, level, flaw) in enumerate(
             zip(truth.outlines_lps, truth.levels, truth.flaws, strict=True)
         )
-        if level[0] in "TL" and not (flaw or "").startswith(UNSEEN) and ct.contains(outline).all()
+        if is_screened(level) and not (flaw or "").startswith(UNSEEN) and ct.contains(outline).all()
     ]
 
 
@@ -169,7 +170,7 @@ def _matches(result: Screening, truth: Annotation) -> dict[int, Vertebra]:
     centres, matches = body_centre(truth.outlines_lps), dict[int, Vertebra]()
     for vertebra in result.vertebrae:
         distances = np.linalg.norm(centres - vertebra.centre_lps, axis=1)
-        if distances.min() <= FOUND_WITHIN_MM:
+        if distances.min() <= SAME_BODY_MM:
             matches.setdefault(int(distances.argmin()), vertebra)
     return matches
 
@@ -193,7 +194,8 @@ def _compared(result: Screening, case: _Case) -> Trial:
         "certain": result.levels_certain,
         "levels_right": bool(matches) and all(v.level == truth.levels[i] for i, v in matches.items()),
         "findings": len(assessed),
-        "unreal": len(assessed) - sum(v.assessed and truth.levels[i][0] in "TL" for i, v in matches.items()),
+        "unreal": len(assessed)
+        - sum(v.assessed and is_screened(truth.levels[i]) for i, v in matches.items()),
         "broken": any(body["grade"] for body in known),
         "made": max(body.get("made", 0) for body in known),
         "score": max((v.score or 0 for v in assessed), default=None),

@@ -21,6 +21,8 @@ from spinemetry.training.ct.rendering import render_slab
 END_MARGIN_MM = 12.0
 """This far beyond the first and last annotated centres, a scan is still known to hold no other."""
 PELVIS_MM, DENS_MM = 130.0, 30.0
+ROUTINE_MM = 3.3
+"""Thicker scans get figures of their own, and teach no signs, as no thin one says what they hide."""
 SURELY_SOUND = 0.74
 """An ungraded body is taken to be sound if its least height is at least this share of its greatest."""
 
