@@ -17,6 +17,7 @@ from spinemetry.localisation.outline import LOWER_BACK, LOWER_MIDDLE, UPPER_BACK
 from spinemetry.localisation.paper import ForestModel, locate_with_forests
 from spinemetry.localisation.paper.coronal import coronal_mip, filter_arches, midplane_through
 from spinemetry.localisation.paper.sagittal import filter_corners, with_missing
+from spinemetry.localisation.paper.triplets import extended
 from spinemetry.simulation.ct import SPINE, synthetic_ct
 from spinemetry.training.ct.coronal_views import arch_points, coronal_view
 from spinemetry.training.ct.forests import fit_forests, stage_errors
@@ -143,6 +144,15 @@ def test_a_false_corner_on_a_back_wall_gives_no_body(a_phantom, an_annotation, a
     corners = np.vstack([truth[:, LOWER_BACK], truth[bodies, place]])
     outlines = outlines_of(locate_with_forests(a_phantom.ct, a_model, corners_lps=corners))
     assert body_centre(outlines) == pytest.approx(body_centre(truth), abs=2.5)
+
+
+def test_a_chain_goes_on_to_the_bodies_whose_corners_were_missed_at_its_ends(
+    a_phantom, an_annotation, a_model
+):
+    truth = an_annotation.outlines_lps
+    spine = locate_with_forests(a_phantom.ct, a_model, corners_lps=truth[2:5, LOWER_BACK])
+    found = body_centre(outlines_of(replace(spine, bodies=extended(spine.slab, spine.bodies, a_model))))
+    assert found == pytest.approx(body_centre(truth), abs=2.5)
 
 
 def test_corners_in_soft_tissue_give_flawed_bodies(a_phantom, an_annotation, a_model):

@@ -9,7 +9,7 @@ from spinemetry.imaging.volume import Volume
 from spinemetry.localisation.paper.coronal import coronal_mip, filter_arches, find_arches, midplane_through
 from spinemetry.localisation.paper.model import ForestModel
 from spinemetry.localisation.paper.sagittal import filter_corners, find_corners, with_missing
-from spinemetry.localisation.paper.triplets import outline_bodies
+from spinemetry.localisation.paper.triplets import extended, outline_bodies
 from spinemetry.localisation.slab import HALF_THICKNESS_MM, PIXEL_MM, Slab, cut_slab
 from spinemetry.localisation.spine import Spine
 from spinemetry.progress import Progress, silent
@@ -43,7 +43,10 @@ def locate_with_forests(
     progress("Finding the vertebrae", 0.0)
     slab = cut_slab(volume, midplane_through(arches, volume), half_thickness_mm)
     corners = filter_corners(find_corners(slab, model.corners), arches)
-    return None if corners is None else _outlined(slab, corners, model, progress)
+    if corners is None:
+        return None
+    spine = _outlined(slab, corners, model, progress)
+    return replace(spine, bodies=extended(spine.slab, spine.bodies, model))
 
 
 def _checked(corners_lps: np.ndarray, volume: Volume) -> np.ndarray:

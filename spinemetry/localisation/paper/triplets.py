@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import numpy as np
 
 from spinemetry.landmarks.local_model import likeliest_shape
 from spinemetry.localisation.checks import LEAST_QUALITY, POOR_FIT
 from spinemetry.localisation.outline import (
+    CORNERS,
     LOWER_BACK,
     LOWER_ENDPLATE,
     POINTS,
     UPPER_BACK,
     UPPER_ENDPLATE,
+    body_axis,
     body_centre,
 )
 from spinemetry.localisation.paper.model import ForestModel
 from spinemetry.localisation.paper.sagittal import slab_greys
-from spinemetry.localisation.slab import Slab
+from spinemetry.localisation.slab import PIXEL_MM, Slab
 from spinemetry.localisation.spine import Body
 
 TRIPLET = 3
@@ -30,6 +32,9 @@ ON_WALL = -0.05, 0.8
 """Where a false corner lies, from a back wall's top (0) to its foot (1). One outside may be a flat body's."""
 DOUBTFUL, AS_GOOD = 0.5, 0.8
 """Under this quality a body may be a part. The whole needs this share of each part's, or is two fused."""
+TALLEST = 1.25
+"""No single body is this many times as high as it is deep."""
+LEAST_STEP_MM = 10.0
 
 _Fit = Callable[..., Sequence[Body | None]]
 """From the indices of three corners to their bodies."""
@@ -44,12 +49,33 @@ def outline_bodies(slab: Slab, corners_lps: np.ndarray, model: ForestModel) -> t
 
     @cache
     def fit(*three: int) -> list[Body | None]:
-        return _fit_triplet(picture, corners[list(three)], model)
+        given = corners[list(three)]
+        defined = np.isfinite(given[:, 0])
+        bodies = _fit_triplet(picture, given, model) if defined.sum() > 1 else [None] * TRIPLET
+        return [body if has_corner else None for body, has_corner in zip(bodies, defined, strict=True)]
 
     chain = list(range(len(corners)))
     while (false := _false_corner(corners, chain, fit)) is not None:
         del chain[false]
     return tuple(body for body in _joined(chain, fit) if body)
+
+
+def extended(slab: Slab, bodies: Sequence[Body], model: ForestModel) -> tuple[Body, ...]:
+    """Go on from both ends of the chain, where corners are often missed, while further bodies fit well."""
+    picture, chain = slab_greys(slab.pixels), list(bodies)
+    for way in (1, -1):
+        chain = chain[::way]
+        grown = list(dropwhile(lambda body: body.flaw, chain))
+        sound = len(grown)
+        while len(grown) > 1:
+            corners = np.array([[np.nan, np.nan], *(body.outline[LOWER_BACK] for body in grown[:2])])
+            body = _fit_triplet(picture, corners[::way], model)[::way][0]
+            step = body_centre(grown[0].outline - body.outline)[1] * way
+            if body.quality < DOUBTFUL or step < LEAST_STEP_MM / PIXEL_MM:
+                break
+            grown.insert(0, body)
+        chain = (grown if len(grown) > sound else chain)[::way]
+    return tuple(chain)
 
 
 def _joined(chain: Sequence[int], fit: _Fit) -> list[Body | None]:
@@ -67,11 +93,9 @@ def _body_at(i: int, chain: Sequence[int], fit: _Fit) -> Body | None:
     return max(fitted, key=lambda body: body.quality, default=None)
 
 
-def _fit_triplet(picture: np.ndarray, corners: np.ndarray, model: ForestModel) -> list[Body | None]:
-    """A fit needs two defined corners, and gives a body for those alone."""
+def _fit_triplet(picture: np.ndarray, corners: np.ndarray, model: ForestModel) -> list[Body]:
+    """Three bodies from their corners, of which one may be NaN."""
     defined = np.isfinite(corners[:, 0])
-    if defined.sum() < 2:
-        return [None] * TRIPLET
     known = np.flatnonzero(defined) * POINTS + LOWER_BACK
     points = likeliest_shape(model.coarse.shapes, known, corners[defined])
     for stage in (model.coarse, model.fine, model.fine):
@@ -79,7 +103,7 @@ def _fit_triplet(picture: np.ndarray, corners: np.ndarray, model: ForestModel) -
     outlines, supports = np.split(points, TRIPLET), np.split(support, TRIPLET)
     heights = [np.linalg.norm(o[UPPER_ENDPLATE] - o[LOWER_ENDPLATE], axis=1).mean() for o in outlines]
     needed = np.where(np.less(heights, LOW_END * heights[1]), LOW_END_SUPPORT, TRUSTED_SUPPORT)
-    return [_body(outlines[i], supports[i] / needed[i]) if defined[i] else None for i in range(TRIPLET)]
+    return [_body(outlines[i], supports[i] / needed[i]) for i in range(TRIPLET)]
 
 
 def _body(outline: np.ndarray, support: np.ndarray) -> Body:
@@ -102,9 +126,14 @@ def _false_corner(corners: np.ndarray, chain: Sequence[int], fit: _Fit) -> int |
         if min(upper.quality, lower.quality) < DOUBTFUL or _divides(body_centre(upper.outline), lower):
             whole = _body_at(i, [*chain[:i], *chain[i + 1 :]], fit)
             needed = max(LEAST_QUALITY, AS_GOOD * upper.quality, AS_GOOD * lower.quality)
-            if whole and whole.quality >= needed and _divides(corners[chain[i]], whole):
+            if whole and whole.quality >= needed and _is_single(whole) and _divides(corners[chain[i]], whole):
                 return i
     return None
+
+
+def _is_single(body: Body) -> bool:
+    wall, depth = body.outline[UPPER_BACK] - body.outline[LOWER_BACK], body_axis(body.outline[CORNERS])
+    return bool(np.linalg.norm(wall) < TALLEST * np.linalg.norm(depth))
 
 
 def _divides(point: np.ndarray, body: Body) -> bool:
