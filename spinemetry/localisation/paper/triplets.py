@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import dropwhile, pairwise
+from itertools import dropwhile
 
 import numpy as np
 
@@ -116,19 +116,24 @@ def _body(outline: np.ndarray, support: np.ndarray) -> Body:
 def _false_corner(corners: np.ndarray, chain: Sequence[int], fit: _Fit) -> int | None:
     """A corner that cuts a body in two, as an upper corner or the notch of the vein in the back wall does.
 
-    Its two parts fit poorly or coincide, and without it the whole fits well.
+    Its two parts fit poorly, or its body repeats a neighbour, and without it the whole fits well.
     """
     if np.isfinite(corners[chain, 0]).sum() <= TRIPLET:
         return None
-    for i, (upper, lower) in enumerate(pairwise(_joined(chain, fit))):
+    bodies = _joined(chain, fit)
+    for i, (above, upper, lower) in enumerate(zip([None, *bodies], bodies, bodies[1:], strict=False)):
         if not (upper and lower):
             continue
-        if min(upper.quality, lower.quality) < DOUBTFUL or _divides(body_centre(upper.outline), lower):
+        if min(upper.quality, lower.quality) < DOUBTFUL or _coincide(upper, lower) or _coincide(above, upper):
             whole = _body_at(i, [*chain[:i], *chain[i + 1 :]], fit)
             needed = max(LEAST_QUALITY, AS_GOOD * upper.quality, AS_GOOD * lower.quality)
             if whole and whole.quality >= needed and _is_single(whole) and _divides(corners[chain[i]], whole):
                 return i
     return None
+
+
+def _coincide(upper: Body | None, lower: Body) -> bool:
+    return upper is not None and _divides(body_centre(upper.outline), lower)
 
 
 def _is_single(body: Body) -> bool:
