@@ -1,12 +1,12 @@
-"""The figures of docs/priors.md and docs/bone.md. About five minutes of one core, once the scans are decoded.
+"""The figures of docs/priors.md and docs/bone.md. About ten minutes of one core.
 
-Usage: python benchmarks/follow_up.py DATA [--folds EVALUATION] [--decoded FOLDER]
+Usage: python benchmarks/follow_up.py DATA [--folds EVALUATION]
 """
 
 import argparse
 import sys
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from pathlib import Path
@@ -18,14 +18,16 @@ from spinemetry.fractures import bone_density
 from spinemetry.fractures.change import Change
 from spinemetry.fractures.result import Screening
 from spinemetry.imaging.levels import LEVELS
+from spinemetry.imaging.masks import read_mask
 from spinemetry.imaging.reading import read_volume
 from spinemetry.imaging.tables import read_table
-from spinemetry.imaging.volume import Volume
+from spinemetry.imaging.volume import ScanInfo, Volume
 from spinemetry.intervals import share
 from spinemetry.localisation.annotations import read_annotation
 from spinemetry.localisation.outline import body_centre
-from spinemetry.training.ct.dataset import OWN_ANNOTATIONS, Scan, find_scans
-from spinemetry.training.ct.follow_ups import follow_ups
+from spinemetry.training.ct.dataset import OWN_ANNOTATIONS, Scan, annotation_of, find_scans
+from spinemetry.training.ct.follow_ups import FollowUp, follow_ups
+from spinemetry.training.ct.pictures import Grades, all_grades, grades_of
 
 LEAST_IN_COMMON = 3
 """Pairs with fewer measured vertebrae in common are mostly refused, and are counted apart."""
@@ -53,20 +55,33 @@ class Study:
     copies: list[Pair]
 
 
-def study_of(scan: Scan, ct: Volume, model: Path | None) -> Study:
-    """The header is left out, so that contrast is told from the blood alone."""
-    ct = Volume(ct.voxels, ct.origins, ct.row_step, ct.column_step)
-    first, copies = spinemetry.screen(ct, model=model), []
+def copies_of(scan: Scan, ct: Volume, grades: Grades) -> Iterator[FollowUp]:
+    truth, _ = annotation_of(scan, read_mask(scan.mask) if scan.mask else None)
     random = np.random.default_rng([1, zlib.crc32(scan.name.encode())])
-    for copy in follow_ups(ct, first, random) if first.vertebrae else ():
-        later = replace(spinemetry.screen(copy.ct, model=model), spine=None)
-        copies.append(Pair(copy.kind, first, later, _nearest(later, copy.centres_lps), copy.lowered))
-    return Study(scan, first, copies)
+    return follow_ups(ct, truth, grades_of(scan, grades), random)
 
 
-def _nearest(screening: Screening, centres: np.ndarray) -> dict[int, int]:
+def study_of(scan: Scan, ct: Volume, copies: Iterable[FollowUp], model: Path | None) -> Study:
+    """The header is left out, so that contrast is told from the blood alone."""
+    first, pairs = spinemetry.screen(replace(ct, info=ScanInfo()), model=model), []
+    centres = _centres(first)
+    normal = [i for i, vertebra in enumerate(first.vertebrae) if vertebra.finding == "normal"]
+    for copy in copies if first.vertebrae else ():
+        lowered = None if copy.lowered_lps is None else _nearest([copy.lowered_lps], centres).get(0)
+        if copy.lowered_lps is None or lowered in normal:
+            later = replace(spinemetry.screen(copy.ct, model=model), spine=None)
+            partners = _nearest(copy.in_first_scan(_centres(later)), centres)
+            pairs.append(Pair(copy.kind, first, later, partners, lowered))
+    return Study(scan, first, pairs)
+
+
+def _centres(screening: Screening) -> np.ndarray:
+    return np.reshape([vertebra.centre_lps for vertebra in screening.vertebrae], (-1, 3))
+
+
+def _nearest(points: Iterable[np.ndarray], centres: np.ndarray) -> dict[int, int]:
     """Within half a small vertebra, since the centre of one that is cut off is a rough one."""
-    distances = [np.linalg.norm(centres - v.centre_lps, axis=1) for v in screening.vertebrae]
+    distances = [np.linalg.norm(centres - point, axis=1) for point in points]
     return {j: int(row.argmin()) for j, row in enumerate(distances) if row.min() < 12}
 
 
@@ -75,7 +90,8 @@ def repeats(studies: Sequence[Study]) -> Iterable[Pair]:
 
     def levels(study: Study) -> dict[int, str]:
         truth = read_annotation(study.scan.annotation)
-        return {j: truth.levels[i] for j, i in _nearest(study.first, body_centre(truth.outlines_lps)).items()}
+        nearest = _nearest(_centres(study.first), body_centre(truth.outlines_lps))
+        return {j: truth.levels[i] for j, i in nearest.items()}
 
     for a, b in permutations(studies, 2):
         if a.scan.subject == b.scan.subject:
@@ -210,27 +226,16 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
 
 
-def _ct_of(scan: Scan, decoded: Path | None) -> Volume:
-    if decoded is None:
-        return read_volume(scan.ct)
-    if not (path := decoded / f"{scan.name}.npz").exists():
-        ct = read_volume(scan.ct)
-        decoded.mkdir(parents=True, exist_ok=True)
-        np.savez(path, voxels=ct.voxels, origins=ct.origins, row_step=ct.row_step, column_step=ct.column_step)
-    return Volume(**np.load(path))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--folds", type=Path, help="screen each scan by its fold's model in this evaluation")
-    parser.add_argument("--decoded", type=Path, help="keep the decoded scans here, for the next run")
     options = parser.parse_args()
-    studies = [
-        study_of(scan, _ct_of(scan, options.decoded), options.folds and options.folds / f"fold-{scan.fold}")
-        for scan in find_scans(options.data)
-        if scan.ct and not scan.shows_no_spine
-    ]
+    grades, studies = all_grades(options.data), []
+    for scan in find_scans(options.data):
+        if scan.ct and not scan.shows_no_spine:
+            ct, model = read_volume(scan.ct), options.folds and options.folds / f"fold-{scan.fold}"
+            studies.append(study_of(scan, ct, copies_of(scan, ct, grades), model))
     sys.stdout.write(f"{priors_figures(studies)}\n\n{bone_figures(studies)}\n")
 
 
