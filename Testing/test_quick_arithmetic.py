@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from spinemetry.imaging.volume import Volume
 from spinemetry.landmarks import network
-from spinemetry.landmarks.network import Layer, Network
+from spinemetry.landmarks.network import Layer, Network, u_net
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 
@@ -43,13 +43,17 @@ def test_a_layer_is_a_zero_padded_correlation(seed, size, stride, dilation):
     np.testing.assert_allclose(layer(images), expected, atol=1e-4)
 
 
-def test_a_large_image_gives_the_same_in_bands(monkeypatch):
+def test_a_network_gives_the_same_in_any_batches_and_threads(monkeypatch):
     random = np.random.default_rng(0)
-    images = random.normal(size=(2, 23, 9, 2))
-    layer = Network((Layer(4),), (random.normal(size=(3, 3, 2, 4)).astype(np.float32),), (np.ones(4, "f4"),))
-    whole = layer(images)
-    monkeypatch.setattr(network, "VALUES_AT_ONCE", 1700)
-    np.testing.assert_allclose(layer(images), whole, atol=1e-5)
+    images, layers = random.normal(size=(5, 23, 9, 2)), u_net([2, 2, 2], 2, first_stride=2)
+    weights = [random.normal(size=(layer.size, layer.size, 2, 2)).astype(np.float32) / 4 for layer in layers]
+    net = Network(tuple(layers), tuple(weights), (np.ones(2, np.float32),) * len(layers))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    together = net(images)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setattr(network, "PIXELS_AT_ONCE", 2 * 23 * 9)
+    assert np.ptp(together, axis=0).max() > 0.1
+    np.testing.assert_allclose(net(images), together, atol=1e-5)
 
 
 def test_a_sampled_volume_is_freed_without_waiting_for_the_collector():

@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
+from spinemetry.cores import in_threads
 from spinemetry.landmarks.storage import Arrays
 
 PIXELS_AT_ONCE = 32_768
 """Small images pass through together up to this size, which keeps the work in the processor's cache."""
-VALUES_AT_ONCE = 500_000
-"""Of the pixels' neighbourhoods, for the same reason. Those of a whole film would take 70 MB."""
 
 
 @dataclass(frozen=True)
@@ -55,20 +54,21 @@ class Network:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Map images (n, rows, columns, channels) to outputs in the same layout."""
         step = max(1, PIXELS_AT_ONCE // prod(images.shape[1:3]))
-        return np.concatenate([self._forward(images[i : i + step]) for i in range(0, len(images), step)])
+        batches = [images[first : first + step] for first in range(0, len(images), step)]
+        return np.concatenate(list(in_threads(self._forward, batches)))
 
     def _forward(self, images: np.ndarray) -> np.ndarray:
-        x = images.astype(np.float32, copy=False)
+        x = images.astype(np.float32, copy=False).swapaxes(0, 1)
         outputs: list[np.ndarray] = []
         for layer, weight, bias in zip(self.layers, self.weights, self.biases, strict=True):
             x = _convolve(x, weight, bias, layer)
             if layer.joins is not None:
                 skip = outputs[layer.joins]
-                x = skip + x.repeat(2, axis=2).repeat(2, axis=1)[:, : skip.shape[1], : skip.shape[2]]
+                x = skip + x.repeat(2, axis=2).repeat(2, axis=0)[: skip.shape[0], :, : skip.shape[2]]
             if len(outputs) < len(self.layers) - 1:
-                np.maximum(x, np.zeros(x.shape[2:], np.float32), out=x)  # quicker than against a scalar
+                np.maximum(x, np.zeros(x.shape[1:], np.float32), out=x)  # quicker than against a scalar
             outputs.append(x)
-        return x
+        return x.swapaxes(0, 1)
 
     def to_arrays(self) -> Arrays:
         arrays = {"layers": np.array(json.dumps([asdict(layer) for layer in self.layers]))}
@@ -84,18 +84,28 @@ class Network:
 
 
 def _convolve(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, layer: Layer) -> np.ndarray:
-    """Lay each pixel's neighbourhood out as a row, so that convolving a band is one matrix product."""
-    count, height, width, channels = x.shape
-    kernel, reach = weight.reshape(-1, layer.channels), layer.dilation * (layer.size // 2)
-    if reach:
-        x, inner = np.zeros((count, height + 2 * reach, width + 2 * reach, channels), np.float32), x
-        x[:, reach:-reach, reach:-reach] = inner
-    windows = sliding_window_view(x, (2 * reach + 1, 2 * reach + 1), axis=(1, 2))  # type: ignore[call-overload]
-    windows = windows[:, :: layer.stride, :: layer.stride, :, :: layer.dilation, :: layer.dilation]
-    _, rows, columns = windows.shape[:3]
-    out, biases = np.empty((count, rows, columns, layer.channels), np.float32), np.tile(bias, (columns, 1))
-    step = max(1, VALUES_AT_ONCE // (count * columns * len(kernel)))
-    for top in range(0, rows, step):
-        band = windows[:, top : top + step].transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(kernel))
-        np.add((band @ kernel).reshape(count, -1, *biases.shape), biases, out=out[:, top : top + step])
-    return out
+    """Convolve (rows, images, columns, channels), with one matrix product for each row of the output.
+
+    Each output column gets a copy of the strip of pixels that it sees. A pixel's neighbourhood is then one
+    unbroken run of that strip, which the product reads in place.
+    """
+    if reach := layer.dilation * (layer.size // 2):
+        x, inner = np.zeros(np.add(x.shape, [2 * reach, 0, 2 * reach, 0]), np.float32), x
+        x[reach:-reach, :, reach:-reach] = inner
+        strips = np.ascontiguousarray(_windows(x.transpose(1, 2, 0, 3), 1, layer).swapaxes(2, 3))
+        x = np.moveaxis(_windows(strips, 2, layer), 2, 0)
+    else:
+        x = x[:: layer.stride, :, :: layer.stride]
+    rows, count, columns = x.shape[:3]
+    out = x.reshape(rows, count * columns, -1) @ weight.reshape(-1, layer.channels)
+    out += np.tile(bias, (count * columns, 1))
+    return out.reshape(rows, count, columns, -1)
+
+
+def _windows(x: np.ndarray, axis: int, layer: Layer) -> np.ndarray:
+    """A view in which one axis becomes two: the places of the output, and the pixels that each one sees."""
+    step, span = x.strides[axis], layer.dilation * (layer.size - 1)
+    shape, strides = list(x.shape), list(x.strides)
+    shape[axis : axis + 1] = len(range(0, x.shape[axis] - span, layer.stride)), layer.size
+    strides[axis : axis + 1] = step * layer.stride, step * layer.dilation
+    return as_strided(x, shape, strides, writeable=False)
