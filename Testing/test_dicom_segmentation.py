@@ -23,18 +23,19 @@ def segmented(folder, datasets, levels=("L1", "T13")):
     scan = read_stack(study, study.best)
     voxels = np.zeros(scan.volume.voxels.shape, np.uint8)
     for place, level in enumerate(levels):
-        voxels[2 + 6 * place : 6 + 6 * place, 3:9, 5 : 12 + place] = LABELS[level]
+        voxels[2 + 6 * place : 9 + 6 * place, 3 + 6 * place : 9 + 6 * place, 5 : 12 + place] = LABELS[level]
     labels = replace(scan.volume, voxels=voxels)
     return labels, bodies_as_dicom(labels, scan.frames, filing_of_series(scan.volume, scan.frames, []))
 
 
-@pytest.mark.parametrize("multi_frame", [False, True])
-def test_each_frame_lies_on_its_source_with_its_body(tmp_path, multi_frame):
-    sources = slices(filled(axial(), ramp))
-    labels, content = segmented(tmp_path, stored := [enhanced(sources)] if multi_frame else sources)
+@pytest.mark.parametrize(("multi_frame", "shape"), [(False, (24, 28)), (True, (24, 28)), (False, (23, 27))])
+def test_each_frame_lies_on_its_source_with_its_body(tmp_path, multi_frame, shape):
+    sources = slices(filled(axial(shape=shape), ramp))
+    stored = [enhanced(sources)] if multi_frame else sources
+    labels, content = segmented(tmp_path, stored, ("L1", "T13", "L2"))
     segmentation = hd.seg.segread(io.BytesIO(content))
     levels = [segment.SegmentLabel.split()[0] for segment in segmentation.SegmentSequence]
-    assert (levels, segmentation.NumberOfFrames) == (["T13", "L1"], 8)
+    assert (levels, segmentation.NumberOfFrames) == (["T13", "L1", "L2"], 20)
     for keyword in ("PatientName", "StudyInstanceUID", "FrameOfReferenceUID"):
         assert segmentation[keyword].value == sources[0][keyword].value
     for groups, pixels in zip(
@@ -50,7 +51,7 @@ def test_each_frame_lies_on_its_source_with_its_body(tmp_path, multi_frame):
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
 def test_it_is_valid_even_without_a_frame_of_reference(tmp_path):
-    _, content = segmented(tmp_path, slices(filled(axial(), ramp), FrameOfReferenceUID=None))
+    _, content = segmented(tmp_path, slices(filled(axial(shape=(23, 27)), ramp), FrameOfReferenceUID=None))
     (tmp_path / "bodies.dcm").write_bytes(content)
     said = subprocess.run(["dciodvfy", tmp_path / "bodies.dcm"], capture_output=True, check=False).stderr
     assert b"Segmentation" in said

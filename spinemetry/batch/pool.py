@@ -108,6 +108,10 @@ class Pool:
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, tuple[Any, float]] = {}
 
+    def start(self) -> None:
+        """Start a worker before it is needed, so that it loads while this process does."""
+        self._idle.append(self._free_worker())
+
     def map(
         self, function: Callable[[Item, Progress], Value], items: Iterable[Item], progress: Progress = silent
     ) -> Iterator[tuple[Item, Value | Failure]]:

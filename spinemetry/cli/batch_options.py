@@ -57,6 +57,7 @@ def runner_for(arguments: argparse.Namespace) -> Iterator["Runner"]:
         from spinemetry.batch.pool import Pool
 
         runner = Pool(arguments.jobs, arguments.timeout)
+        runner.start()
     with closing(runner):
         yield runner
 
@@ -79,9 +80,9 @@ def reporter(progress: TerminalProgress) -> Callable[["Outcome"], None]:
 
 
 def run_task(task: "Task", inputs: Sequence[Path], arguments: argparse.Namespace) -> int:
-    from spinemetry.batch.running import UsageError, run_batch
-
     with runner_for(arguments) as runner, TerminalProgress() as progress:
+        from spinemetry.batch.running import UsageError, run_batch
+
         try:
             failed = run_batch(task, inputs, arguments.out, runner, progress, reporter(progress))
         except UsageError as error:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from spinemetry.cores import in_threads
 from spinemetry.errors import InputError
 from spinemetry.imaging.files import check_present, is_volume_file, unsupported_format
 from spinemetry.imaging.turns import Turn, directions_of
@@ -22,6 +23,7 @@ MAX_PIXELS = 150_000_000
 MAX_ASPECT = 5.0
 """No detector's pixels are longer than this for their width."""
 WORKING_PIXELS = 2_000_000
+_STRIP_ROWS = 32
 PICTURE_FORMATS = ["PNG", "JPEG", "TIFF", "BMP", "JPEG2000", "WEBP"]
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -64,12 +66,15 @@ class Radiograph:
     def _reduced(self) -> tuple[Image.Image, int]:
         """A smaller copy, and by what factor. It is made strip by strip, to spare memory."""
         factor = max(1, int(np.sqrt(self.pixels.size / WORKING_PIXELS)))
-        strips, height = [], 8 * factor
-        for top in range(0, len(self.pixels), height):
+        height = _STRIP_ROWS * factor
+
+        def reduced(top: int) -> np.ndarray:
             strip = self.pixels[top : top + height].astype(np.float32, order="C")
             if self.pixels.dtype.kind == "f":
                 strip = np.nan_to_num(strip, posinf=0, neginf=0)
-            strips.append(np.asarray(Image.fromarray(strip).reduce(factor)))
+            return np.asarray(Image.fromarray(strip).reduce(factor))
+
+        strips = list(in_threads(reduced, range(0, len(self.pixels), height)))
         return Image.fromarray(np.concatenate(strips)), factor
 
     def resampled(self, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:

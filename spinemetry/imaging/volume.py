@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from spinemetry.cores import in_threads
 from spinemetry.errors import InputError
 
 AIR_HU, SOFT_TISSUE_HU = -1024, 40
@@ -160,7 +161,7 @@ class Volume:
             return values
 
         parts = np.array_split(points.reshape(-1, 3), points.size // (3 * POINTS_AT_ONCE) + 1)
-        return np.concatenate([values_at(part) for part in parts]).reshape(points.shape[:-1])
+        return np.concatenate(list(in_threads(values_at, parts))).reshape(points.shape[:-1])
 
     def _nearest(self, indices: np.ndarray) -> np.ndarray:
         ends = np.subtract(self.voxels.shape, 1)[:, None]

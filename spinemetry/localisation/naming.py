@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, special
 
+from spinemetry.cores import in_threads
 from spinemetry.errors import InputError
 from spinemetry.imaging.levels import rank
 from spinemetry.imaging.volume import AIR_HU, Volume
@@ -48,17 +49,17 @@ def naming_pictures(volume: Volume, midplane: Midplane, outlines: np.ndarray) ->
     axes = np.array([body_axis(outline[CORNERS]) for outline in outlines])
     axes = ndimage.gaussian_filter1d(axes, 1.0, axis=0, mode="nearest")  # a wedged body's own axis misleads
     back_walls = outlines[:, [UPPER_BACK, LOWER_BACK]].mean(axis=1)
-    pictures = []
-    for wall, axis in zip(back_walls, axes, strict=True):
+
+    def picture(body: int) -> np.ndarray:
+        wall, axis = back_walls[body], axes[body]
         origin = midplane.to_lps(wall)
         backward, across = midplane.to_lps(wall + unit(axis)) - origin, midplane.to_lps(wall, 1.0) - origin
         plane = origin + SIDEWAYS_MM[:, None] * across + BACKWARD_MM[:, None, None] * backward
         upward = np.cross(across, backward) * np.linalg.norm(axis) * PIXEL_MM
         layers = volume.sample(plane + LAYERS[:, None, None, None] * upward)
-        pictures.append(
-            ndimage.uniform_filter1d(layers, 3, axis=0).max(axis=0)
-        )  # noise would drown a thin rib
-    return np.array(pictures)
+        return ndimage.uniform_filter1d(layers, 3, axis=0).max(axis=0)  # noise would drown a thin rib
+
+    return np.array(list(in_threads(picture, range(len(outlines)))))
 
 
 def read_evidence(volume: Volume, midplane: Midplane, outlines: np.ndarray, network: Network) -> Evidence:

@@ -13,7 +13,6 @@ from spinemetry.imaging.dicom.frames import Frame
 from spinemetry.imaging.dicom.headers import Identity, identity_of, without_warnings
 from spinemetry.imaging.files import File
 from spinemetry.imaging.levels import HEAD_TO_FOOT, LABELS
-from spinemetry.imaging.masks import relabelled
 from spinemetry.imaging.volume import Volume
 from spinemetry.reports.dicom_filing import Filing
 from spinemetry.version import VERSION
@@ -26,33 +25,32 @@ def bodies_as_dicom(labels: Volume, frames: Sequence[Frame], filing: Filing, num
 
     None without a body, or if the slices lack the UIDs that a Segmentation refers to them by.
     """
-    places = np.flatnonzero(labels.voxels.any(axis=(1, 2)))
-    if not places.size:
-        return None
-    voxels, frames = labels.voxels[places], [frames[place] for place in places.tolist()]
-    inside = np.flatnonzero(voxels > 0)
-    present = np.unique(voxels.flat[inside])
-    levels = [level for level in HEAD_TO_FOOT if LABELS[level] in present]
+    found = [np.bincount(pixels[pixels > 0], minlength=256) for pixels in labels.voxels]
+    counts = np.array(found)[:, [LABELS[level] for level in HEAD_TO_FOOT]]
+    places, kinds = np.flatnonzero(counts.any(axis=1)).tolist(), np.flatnonzero(counts.any(axis=0))
+    levels = [HEAD_TO_FOOT[kind] for kind in kinds]
+    # highdicom would search every whole slice for every body, so it gets one pixel for each.
+    stand_ins = ((counts[np.ix_(places, kinds)] > 0) * np.arange(1, len(levels) + 1)).astype(np.uint8)[
+        :, None
+    ]
     with without_warnings():
         known: dict[tuple, Identity] = {}
-        identities = {file: identity_of(file, known) for file in {frame.file for frame in frames}}
+        identities = {file: identity_of(file, known) for file in {frames[place].file for place in places}}
         instances = {file: identity.instance_uid if identity else "" for file, identity in identities.items()}
         if not levels or not all(instances.values()):
             return None
-        like = _slice_like(frames[0], labels, filing)
+        like = _slice_like(frames[places[0]], labels, filing)
+        _, like.Rows, like.Columns = stand_ins.shape
         slices = [
             _changed(like, SOPInstanceUID=hd.UID(), ImagePositionPatient=_decimals(origin))
             for origin in labels.origins[places]
         ]
-        content = hashlib.sha256(inside.tobytes() + present.tobytes()).hexdigest()
-        numbers = {LABELS[level]: number for number, level in enumerate(levels, start=1)}
-        voxels.flat[inside] = relabelled(voxels.flat[inside], numbers)
         segmentation = hd.seg.Segmentation(
             slices,
-            voxels,
+            stand_ins,
             hd.seg.SegmentationTypeValues.BINARY,
             [_segment(n, level) for n, level in enumerate(levels, start=1)],
-            series_instance_uid=uid.generate_uid(entropy_srcs=[like.SeriesInstanceUID, "bodies", content]),
+            series_instance_uid=hd.UID(),
             series_number=FIRST_SERIES + number - 1,
             sop_instance_uid=hd.UID(),
             instance_number=1,
@@ -63,8 +61,13 @@ def bodies_as_dicom(labels: Volume, frames: Sequence[Frame], filing: Filing, num
             content_label="VERTEBRAL_BODIES",
             series_description="Spinemetry bodies (unverified research output)",
         )
-        behind = {each.SOPInstanceUID: frame for each, frame in zip(slices, frames, strict=True)}
-        _refer_to_sources(segmentation, behind, instances)
+        place_of = {each.SOPInstanceUID: place for each, place in zip(slices, places, strict=True)}
+        _fill_pixels(segmentation, {key: labels.voxels[place] for key, place in place_of.items()}, levels)
+        _refer_to_sources(segmentation, {key: frames[place] for key, place in place_of.items()}, instances)
+        content = hashlib.sha256(counts.tobytes() + segmentation.PixelData).hexdigest()
+        segmentation.SeriesInstanceUID = uid.generate_uid(
+            entropy_srcs=[like.SeriesInstanceUID, "bodies", content]
+        )
         return filing.encoded(segmentation)
 
 
@@ -78,7 +81,6 @@ def _slice_like(frame: Frame, labels: Volume, filing: Filing) -> Dataset:
     like.FrameOfReferenceUID = labels.info.frame_of_reference_uid or uid.generate_uid(
         entropy_srcs=[like.SeriesInstanceUID]
     )
-    _, like.Rows, like.Columns = labels.voxels.shape
     like.ImageOrientationPatient = _decimals(steps / sizes[:, None])
     like.PixelSpacing = _decimals(sizes[::-1])
     [like.SliceThickness] = _decimals(np.array(frame.thickness or labels.slice_step_mm))
@@ -108,6 +110,21 @@ def _segment(number: int, level: str) -> hd.seg.SegmentDescription:
         hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
         method,
     )
+
+
+def _fill_pixels(segmentation: Dataset, labels: dict[str, np.ndarray], levels: Sequence[str]) -> None:
+    """`labels` are the true ones of each stand-in slice."""
+
+    def bits(groups: Dataset) -> np.ndarray:
+        [source] = groups.DerivationImageSequence[0].SourceImageSequence
+        level = levels[groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1]
+        return labels[source.ReferencedSOPInstanceUID] == LABELS[level]
+
+    frames = segmentation.PerFrameFunctionalGroupsSequence
+    # A frame may end within a byte, but eight frames never do.
+    eights = ([bits(groups) for groups in frames[first : first + 8]] for first in range(0, len(frames), 8))
+    segmentation.PixelData = b"".join(np.packbits(each, bitorder="little").tobytes() for each in eights)
+    segmentation.Rows, segmentation.Columns = next(iter(labels.values())).shape
 
 
 def _refer_to_sources(segmentation: Dataset, behind: dict[str, Frame], instances: dict[File, str]) -> None:
