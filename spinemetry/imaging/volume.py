@@ -140,8 +140,8 @@ class Volume:
         return np.array([frame, row, column]).reshape(3, *points.shape[:-1])
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
-        """LPS of whole-numbered (frame, row, column) triples (n, 3)."""
-        return self.origins[indices[:, 0]] + indices[:, 1:] @ np.stack([self.row_step, self.column_step])
+        """LPS of whole-numbered (frame, row, column) triples (..., 3)."""
+        return self.origins[indices[..., 0]] + indices[..., 1:] @ np.stack([self.row_step, self.column_step])
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Whether each point lies in a voxel."""
