@@ -98,6 +98,13 @@ def test_forests_are_evaluated_without_pytorch(tmp_path, monkeypatch):
     assert "|  | forest |" in (out / "summary.md").read_text()
 
 
+def test_a_missing_library_is_named_before_any_scan_is_read(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    data = touched(tmp_path / "data", "a_ct.nii.gz", "a_seg-vert_msk.nii.gz")
+    assert main(["train", "ct", str(data), "--out", str(tmp_path / "out")]) == 2
+    assert "this needs torch" in capsys.readouterr().err
+
+
 def test_an_adapted_model_is_compared_with_its_start_on_a_patient_that_it_did_not_learn(tmp_path):
     pytest.importorskip("torch")
     out = tmp_path / "out"

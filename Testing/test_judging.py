@@ -187,8 +187,8 @@ def test_a_thin_slanted_wedge_of_padding_is_an_edge(a_sound_phantom, above_mm):
     ct, (_, y, z) = a_sound_phantom.ct, a_sound_phantom.centres_lps["T11"]
     kept = ct.origins[:, 2] < z + above_mm + 3
     ct = replace(ct, voxels=ct.voxels[kept], origins=ct.origins[kept])
-    places = ct.positions(np.moveaxis(np.indices(ct.voxels.shape), 0, -1))
-    padded = np.where(places[..., 2] > z + above_mm + 0.05 * (places[..., 1] - y), AIR_HU, ct.voxels)
+    behind = ct.origins[0, 1] + ct.row_step[1] * np.arange(ct.voxels.shape[1])[:, None] - y
+    padded = np.where(ct.origins[:, 2, None, None] > z + above_mm + 0.05 * behind, AIR_HU, ct.voxels)
     result = spinemetry.screen(replace(ct, voxels=padded))
     assert not any(v.assessed for v in result.vertebrae if v.centre_lps[2] > z - 12)
     assert result.verdict != "suspected_fracture"

@@ -1,6 +1,7 @@
 """`spinemetry train ct` and `spinemetry evaluate ct`."""
 
 import argparse
+from importlib import import_module
 from typing import Final
 
 from spinemetry.cli.batch_options import path, positive
@@ -51,13 +52,16 @@ def _train(arguments: argparse.Namespace) -> int:
     from spinemetry.training.ct.pictures import all_grades, all_scans
     from spinemetry.training.ct.training_scans import gather
 
+    methods: tuple = (arguments.method,) if arguments.method else METHODS
     scans = [
         scan for scan in all_scans(arguments.data, arguments.annotations) if scan.fold != arguments.hold_out
     ]
+    for library in ("sklearn", "torch") if "network" in methods else ("sklearn",):
+        import_module(library)  # so that a missing one is named before the scans are read
     arguments.out.mkdir(parents=True, exist_ok=True)
     with TerminalProgress() as progress:
         training = gather(scans, all_grades(arguments.data), arguments.seed, progress, _left_out)
-        for method in (arguments.method,) if arguments.method else METHODS:
+        for method in methods:
             train(method, training, arguments.data, arguments.out, arguments.seed, arguments.effort, progress)
     say(f"Trained on {sum(m.is_real for m in training)} scans. The models are in {arguments.out}")
     return 0
