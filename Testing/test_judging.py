@@ -123,6 +123,12 @@ def test_signs_tell_sunken_endplates_from_a_run_of_even_wedges():
     assert any("Scheuermann" in sign for sign in run["T8"].signs)
 
 
+def test_no_sign_contradicts_the_shape():
+    body = by_shape(T8=(0.81, 0.85, 0.93))["T8"]
+    assert body.shape == "biconcave"
+    assert not any("wedge" in sign for sign in body.signs)
+
+
 def test_thick_slices_widen_the_range_until_nothing_can_be_cleared():
     vertebrae = list(by_shape(T3=(0.815, 0.92, 1)).values())
     thin, thick = (

@@ -30,6 +30,11 @@ def with_findings(**changes):
     return replace(screening, verdict=verdict, reason=reason)
 
 
+def test_a_grouped_body_below_grade_1_does_not_read_as_mild():
+    text = summary(with_findings(T9=("uncertain", 0.23), T10=("uncertain", 0.21), L1=("uncertain", 0.1)))
+    assert "also mild at T10, and below grade 1 at L1." in text
+
+
 def test_the_worst_finding_leads_and_the_rest_are_grouped():
     losses = {"T9": 0.3, "T10": 0.22, "T12": 0.5, "L1": 0.35, "L2": 0.45, "L3": 0.3}
     assert summary(with_findings(**{level: ("fracture", loss) for level, loss in losses.items()})).startswith(

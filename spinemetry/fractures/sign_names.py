@@ -62,7 +62,7 @@ def _of_mimics(vertebrae: Sequence[Vertebra], index: int) -> Iterator[str]:
 
 
 def _is_evenly_wedged(vertebra: Vertebra) -> bool:
-    if not vertebra.heights_mm or not vertebra.expected_heights_mm:
+    if not vertebra.heights_mm or not vertebra.expected_heights_mm or vertebra.shape not in (None, "wedge"):
         return False
     front, _, back = 1 - np.divide(astuple(vertebra.heights_mm), astuple(vertebra.expected_heights_mm))
     return bool(back < WEDGED < front - back and _sags(vertebra).max() < STRAIGHT)

@@ -44,11 +44,10 @@ def finding_groups(screening: Screening) -> dict[str, str]:
         groups.setdefault(term(vertebra), []).append((name, vertebra))
     texts = {}
     for kind, ((name, worst), *rest) in groups.items():
-        rest.sort(key=lambda named: (-(named[1].grade or 0), screening.vertebrae.index(named[1])))
+        rest.sort(key=lambda n: (-(n[1].grade or 0), _severity(n[1]), screening.vertebrae.index(n[1])))
         others = [
-            f"{SEVERITIES[grade]} at {_listed(names)}" if grade else f"at {_listed(names)}"
-            for grade, same in groupby(rest, key=lambda named: named[1].grade or 0)
-            for names in [(name for name, _ in same)]
+            f"{severity} at {_listed(name for name, _ in same)}"
+            for severity, same in groupby(rest, key=lambda named: _severity(named[1]))
         ]
         texts[kind] = f"{name}, {deformity(worst)}" + f"; also {', and '.join(others)}" * bool(others)
     return texts
@@ -67,15 +66,17 @@ def term(vertebra: Vertebra) -> str:
 
 def deformity(vertebra: Vertebra) -> str:
     """Such as "moderate (31% anterior height loss, wedge; step in the upper endplate)"."""
-    loss = vertebra.height_loss
-    if loss is None:
-        severity, measures = SEVERITIES.get(vertebra.grade or 0, "not graded"), "not measured"
-    else:
-        severity = SEVERITIES.get(vertebra.grade or 0, "below grade 1")
+    severity, measures = _severity(vertebra), "not measured"
+    if vertebra.height_loss is not None:
         measures = ", ".join(filter(None, [f"{_losses(vertebra)} height loss", vertebra.shape]))
         if vertebra.reader and vertebra.grade != vertebra.measured_grade:
             severity, measures = f"{severity} by the reader", f"measured: {measures}"
     return f"{severity} ({'; '.join(filter(None, [measures, ', '.join(vertebra.signs)]))})"
+
+
+def _severity(vertebra: Vertebra) -> str:
+    least = "not graded" if vertebra.height_loss is None else "below grade 1"
+    return SEVERITIES.get(vertebra.grade or 0, least)
 
 
 def _losses(vertebra: Vertebra) -> str:
