@@ -43,7 +43,7 @@ def test_a_layer_is_a_zero_padded_correlation(seed, size, stride, dilation):
     np.testing.assert_allclose(layer(images), expected, atol=1e-4)
 
 
-def test_a_network_gives_the_same_in_any_batches_and_threads(monkeypatch):
+def test_a_network_gives_the_same_in_any_batches_pieces_and_threads(monkeypatch):
     random = np.random.default_rng(0)
     images, layers = random.normal(size=(5, 23, 9, 2)), u_net([2, 2, 2], 2, first_stride=2)
     weights = [random.normal(size=(layer.size, layer.size, 2, 2)).astype(np.float32) / 4 for layer in layers]
@@ -52,6 +52,7 @@ def test_a_network_gives_the_same_in_any_batches_and_threads(monkeypatch):
     together = net(images)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     monkeypatch.setattr(network, "PIXELS_AT_ONCE", 2 * 23 * 9)
+    monkeypatch.setattr(network, "MOST_PRODUCTS", 120)
     assert np.ptp(together, axis=0).max() > 0.1
     np.testing.assert_allclose(net(images), together, atol=1e-5)
 

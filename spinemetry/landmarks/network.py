@@ -13,6 +13,8 @@ from spinemetry.landmarks.storage import Arrays
 
 PIXELS_AT_ONCE = 32_768
 """Small images pass through together up to this size, which keeps the work in the processor's cache."""
+MOST_PRODUCTS = 500_000
+"""OpenBLAS shares a larger matrix product among threads of its own, which spin while they wait for a core."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Network:
 
 
 def _convolve(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, layer: Layer) -> np.ndarray:
-    """Convolve (rows, images, columns, channels), with one matrix product for each row of the output.
+    """Convolve (rows, images, columns, channels), by matrix products along each row of the output.
 
     Each output column gets a copy of the strip of pixels that it sees. A pixel's neighbourhood is then one
     unbroken run of that strip, which the product reads in place.
@@ -97,7 +99,10 @@ def _convolve(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, layer: Layer)
     else:
         x = x[:: layer.stride, :, :: layer.stride]
     rows, count, columns = x.shape[:3]
-    out = x.reshape(rows, count * columns, -1) @ weight.reshape(-1, layer.channels)
+    x, kernel = x.reshape(rows, count * columns, -1), weight.reshape(-1, layer.channels)
+    out, step = np.empty((*x.shape[:2], layer.channels), np.float32), max(1, MOST_PRODUCTS // kernel.size)
+    for first in range(0, count * columns, step):
+        np.matmul(x[:, first : first + step], kernel, out=out[:, first : first + step])
     out += np.tile(bias, (count * columns, 1))
     return out.reshape(rows, count, columns, -1)
 
