@@ -1,18 +1,20 @@
 """Time each feature through each interface, beside a process that only reads its input. Linux only.
 
-Prints the two tables of docs/speed.md. The Slicer column needs the environment of scripts/test-slicer,
-and the rows of real images need SPINEMETRY_DATA. The inputs take 3 GB.
+Prints the results of docs/speed.md, as Markdown. The Slicer column needs the environment of
+scripts/test-slicer, and the rows of real images need SPINEMETRY_DATA. The inputs take 3 GB.
 """
 
 import argparse
 import compileall
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +23,9 @@ from statistics import median
 HERE = Path(__file__).resolve().parent
 SLICER_PYTHON = HERE.parent / ".venv-slicer" / "bin" / "python"
 COLUMNS = ("Command", "Python", "Slicer's logic", "Reading alone")
-ENOUGH_SECONDS = 2.0
+ENOUGH_SECONDS = 1.0
 """A cell isn't run again once it has taken this long."""
+ENOUGH_FOR_TARGETS = 3.5
 COMMANDS = {
     "screen": "screen",
     "forests": "screen --method forest",
@@ -83,6 +86,8 @@ FEATURES = (
     Feature("Regrade T1-L5 after a drag", "regrade", "ct-140", "PS"),
     Feature("Remeasure a film after a drag", "remeasure", "film.png", "PS"),
 )
+TARGETED = (ONE, MASKS, DICOM, BOTH, CROWDED, FIVE, REAL, FILM)
+"""Their commands, and their reading, are repeated for longer."""
 
 
 @dataclass(frozen=True)
@@ -99,32 +104,27 @@ class Cost:
 Costs = dict[tuple[Feature, str], Cost]
 
 
-def targets(costs: Costs) -> Iterator[tuple[str, str, str]]:
+def targets(costs: Costs) -> Iterator[tuple[str, str, str, str]]:
     """Each compares commands of this run. Those whose rows were left out are passed over."""
 
-    def times(feature: Feature, other: Feature, column: str) -> str:
-        return f"{costs[feature, 'C'].seconds / costs[other, column].seconds:.2f} times"
+    def seconds(feature: Feature, column: str = "C") -> float:
+        return costs[feature, column].seconds
 
-    def more(feature: Feature, other: Feature) -> str:
-        return f"{costs[feature, 'C'].seconds - costs[other, 'C'].seconds:.2f} s more"
-
-    def memory(feature: Feature) -> str:
-        return f"{costs[feature, 'C'].megabytes:,.0f} MB"
-
-    for title, target, measured in (
-        ("140 slices, against reading them", "2 times", lambda: times(ONE, ONE, "R")),
-        ("A real chest CT, against reading it", "2 times", lambda: times(REAL, REAL, "R")),
-        ("140 slices", "200 MB", lambda: memory(ONE)),
-        ("3,000 slices", "500 MB", lambda: memory(BODY)),
-        ("Lossless JPEG 2000, against reading it", "0.5 times", lambda: times(JPEG, JPEG, "R")),
-        ("Five reconstructions, against one", "1.5 times", lambda: times(FIVE, ONE, "C")),
-        ("A 3000 x 7000 film", "0.6 s", lambda: f"{costs[FILM, 'C'].seconds:.2f} s"),
-        ("One new case among 10,000", "2 s more", lambda: more(CROWDED, ONE)),
-        ("`--masks`", "1 s more", lambda: more(MASKS, ONE)),
-        ("`--masks` beside `--dicom`", "1 s more", lambda: more(BOTH, DICOM)),
+    for title, limit, unit, measure in (
+        ("140 slices, against reading them", 2, "times", lambda: seconds(ONE) / seconds(ONE, "R")),
+        ("A real chest CT, against reading it", 2, "times", lambda: seconds(REAL) / seconds(REAL, "R")),
+        ("140 slices", 200, "MB", lambda: costs[ONE, "C"].megabytes),
+        ("3,000 slices", 500, "MB", lambda: costs[BODY, "C"].megabytes),
+        ("Lossless JPEG 2000, against reading it", 0.5, "times", lambda: seconds(JPEG) / seconds(JPEG, "R")),
+        ("Five reconstructions, against one", 1.5, "times", lambda: seconds(FIVE) / seconds(ONE)),
+        ("A 3000 x 7000 film", 0.6, "s", lambda: seconds(FILM)),
+        ("One new case among 10,000", 2, "s more", lambda: seconds(CROWDED) - seconds(ONE)),
+        ("`--masks`", 1, "s more", lambda: seconds(MASKS) - seconds(ONE)),
+        ("`--masks` beside `--dicom`", 1, "s more", lambda: seconds(BOTH) - seconds(DICOM)),
     ):
         with suppress(KeyError):
-            yield title, target, measured()
+            value, digits = measure(), 0 if unit == "MB" else 2
+            yield title, f"{limit} {unit}", f"{value:,.{digits}f} {unit}", "Yes" if value <= limit else "No"
 
 
 def timed(command: list[str | Path]) -> Cost:
@@ -154,7 +154,8 @@ def output(into: Path | None) -> Iterator[Path]:
 def cost_of(feature: Feature, column: str, paths: list[Path], into: Path | None, runs: int) -> Cost:
     costs: list[Cost] = []
     start = time.perf_counter()
-    while len(costs) < runs and time.perf_counter() - start < ENOUGH_SECONDS:
+    enough = ENOUGH_FOR_TARGETS if feature in TARGETED and column in "CR" else ENOUGH_SECONDS
+    while len(costs) < runs and time.perf_counter() - start < enough:
         with output(into) as out:
             words = COMMANDS.get(feature.job, "").split()
             command = {
@@ -173,15 +174,15 @@ def made(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def row(*cells: object) -> None:
-    sys.stdout.write(f"| {' | '.join(map(str, cells))} |\n")
-    sys.stdout.flush()
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = (heading, ["---"] * len(heading), *rows)
+    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
 
 
-def heading(*cells: str) -> None:
-    sys.stdout.write("\n")
-    row(*cells)
-    row(*["---"] * len(cells))
+def machine() -> str:
+    named = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
+    return f"Measured on {cores} cores ({processor}) with Python {platform.python_version()}.\n"
 
 
 def main() -> None:
@@ -195,21 +196,22 @@ def main() -> None:
     real = bool(os.environ.get("SPINEMETRY_DATA"))
     features = [each for each in FEATURES if options.only in each.title and (real or "/" not in each.inputs)]
     compileall.compile_dir(HERE.parent / "spinemetry", quiet=1)  # as installing does
+    for limit in [name for name in os.environ if name.endswith("_NUM_THREADS")]:
+        del os.environ[limit]  # a user has none
 
     costs: Costs = {}
-    heading("", *COLUMNS)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(options.inputs or temporary).resolve()
         for feature in features:
+            sys.stderr.write(f"{feature.title}\n")
             paths = [made(folder, name) for name in feature.inputs.split()]
             into = made(folder, feature.into) if feature.into else None
             for column in filter(columns.__contains__, feature.columns):
                 costs[feature, column] = cost_of(feature, column, paths, into, options.runs)
-            row(feature.title, *(costs.get((feature, column[0]), "") for column in COLUMNS))
-    row("`--help`", timed([sys.executable, "-m", "spinemetry", "--help"]), "", "", "")
-    heading("The command", "Target", "Measured")
-    for cells in targets(costs):
-        row(*cells)
+    rows = [(each.title, *(costs.get((each, column[0]), "") for column in COLUMNS)) for each in features]
+    rows.append(("`--help`", timed([sys.executable, "-m", "spinemetry", "--help"]), "", "", ""))
+    tables = table(("The command", "Target", "Measured", "Met"), targets(costs)), table(("", *COLUMNS), rows)
+    sys.stdout.write("\n".join([machine(), *tables]))
 
 
 if __name__ == "__main__":
