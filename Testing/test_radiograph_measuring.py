@@ -9,7 +9,7 @@ from PIL import Image
 from spinemetry.endplates import channels, checking
 from spinemetry.endplates.editing import with_level
 from spinemetry.endplates.line_model import REGION, STRIP, Fit, LearnedFit, Line, ThesisFit, line_image
-from spinemetry.endplates.maps import Maps, View, along, below, with_mean_tilts
+from spinemetry.endplates.maps import Maps, View, along, below, with_mean_tilts, with_turned_readings
 from spinemetry.endplates.model import FilmModel, read_film_model, write_film_model
 from spinemetry.endplates.quality import thesis_features
 from spinemetry.endplates.search import find_spine
@@ -184,6 +184,18 @@ def test_tilts_read_at_other_scales_are_averaged_at_the_same_place_on_the_film()
         assert not change[side][channels.OFFSET].any()
 
 
+@pytest.mark.parametrize("turn", [-20, 20])
+def test_a_turned_reading_gives_the_tilts_and_midpoints_of_the_upright_film(spine, turn):
+    blind = replace(spine.maps, values=np.full_like(spine.maps.values, -20))
+    turned = with_turned_readings(blind, read_film_model(model_file()).networks[0], [turn])
+    pairs = [
+        [maps.guess(start.side, start.point + np.array([4, 0])) for maps in (spine.maps, turned)]
+        for start in starts_for(spine)
+    ]
+    assert np.median([abs(a.tilt - b.tilt) for a, b in pairs]) < 3
+    assert np.median([np.linalg.norm(a.midpoint - b.midpoint) for a, b in pairs]) < 2
+
+
 def test_the_thesis_registration_turns_the_model_onto_a_line():
     line = ThesisFit().register(bar(12, (200, 200)), Line(np.array([203.0, 198.0]), 5, 80))
     assert line.tilt == pytest.approx(12, abs=0.5)
@@ -242,6 +254,13 @@ def test_real_films_are_measured_by_networks_that_never_saw_them(data):
         lines = cobb(film.path, rough_clicks(film), model=unseen).endplates
         line_errors += list([line.tilt_deg for line in lines] - film.tilts.ravel())
     assert np.abs(cobb_errors).mean() < 4.5 and np.abs(line_errors).mean() < 2.7
+
+
+def test_a_real_spine_is_followed_through_a_curve_of_over_90_degrees_and_goes_to_review(data):
+    film = read_films(data)[179]
+    result = cobb(film.path, model=read_film_model(model_file()).without_fold(film.fold))
+    assert result.verdict == "review"
+    assert result.curves[0].cobb_deg == pytest.approx(film.largest_cobb, abs=15) and film.largest_cobb > 90
 
 
 def test_real_films_without_their_lumbar_spine_are_not_measured(data):

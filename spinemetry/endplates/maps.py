@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 from scipy.special import expit
 
@@ -126,12 +127,7 @@ def read_maps(
     size = np.maximum(np.round(extent * view.zoom / [film.aspect, 1]).astype(int), 2)
     image = film.resampled(box, (int(size[0]), int(size[1])))
     image = 1 - image if view.inverted else image
-    # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
-    contrast = np.pad(c.local_contrast(image), [(0, 0), (0, (1 - size[0]) % c.STRIDE)])[None, ..., None]
-    outputs = [network(contrast)[0] for network in networks]
-    if mirror:
-        outputs += [_mirrored(network(contrast[:, :, ::-1])[0]) for network in networks]
-    values = np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1)) if outputs else np.empty(0)
+    values = _answer(networks, c.local_contrast(image), mirror) if networks else np.empty(0)
     return Maps(view, image, values, box[0], size / extent)
 
 
@@ -142,6 +138,37 @@ def with_mean_tilts(maps: Maps, others: Sequence[Maps]) -> Maps:
     for channel in (side.start + offset for side in SIDE_CHANNELS for offset in (c.TILT, c.LOG_ERROR)):
         values[channel] = np.mean([m.at(channel, m.from_film(cells)) for m in (maps, *others)], axis=0)
     return replace(maps, values=values)
+
+
+def with_turned_readings(maps: Maps, network: Network, turns: Sequence[float]) -> Maps:
+    """Also read the picture turned by so many degrees, which stands the steep parts of a spine upright.
+
+    At each place, a reading counts by how clearly it sees a spine there.
+    """
+    picture = Image.fromarray(c.local_contrast(maps.image))
+    cells = c.STRIDE * pixel_grid(maps.values.shape[1:]) - np.subtract(picture.size, 1) / 2
+    readings = [maps.values]
+    for turn in turns:
+        turned = picture.rotate(turn, Image.Resampling.BICUBIC, expand=True)
+        axes = np.column_stack([along(turn), below(turn)])
+        places = (cells @ axes + np.subtract(turned.size, 1) / 2) / c.STRIDE
+        values = np.array([sample(channel, places) for channel in _answer([network], np.asarray(turned))])
+        for side in SIDE_CHANNELS:
+            values[side][c.TILT] += turn / c.TILT_UNIT
+            values[side][c.OFFSET] = np.tensordot(axes, values[side][c.OFFSET], 1)
+        readings.append(values)
+    weights = np.array([(ndimage.uniform_filter(expit(own[c.COLUMN]), 5) + 0.02) ** 4 for own in readings])
+    return replace(maps, values=(readings * weights[:, None]).sum(axis=0) / weights.sum(axis=0))
+
+
+def _answer(networks: Sequence[Network], contrast: np.ndarray, mirror: bool = False) -> np.ndarray:
+    """The networks' mean (channels, rows, columns)."""
+    # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
+    images = np.pad(contrast, [(0, 0), (0, (1 - contrast.shape[1]) % c.STRIDE)])[None, ..., None]
+    outputs = [network(images)[0] for network in networks]
+    if mirror:
+        outputs += [_mirrored(network(images[:, :, ::-1])[0]) for network in networks]
+    return np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
 
 
 def _mirrored(outputs: np.ndarray) -> np.ndarray:

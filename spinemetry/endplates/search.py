@@ -8,7 +8,7 @@ import numpy as np
 
 from spinemetry.endplates import channels as c
 from spinemetry.endplates.chain import Chain, find_chain
-from spinemetry.endplates.maps import Maps, View, read_maps, with_mean_tilts
+from spinemetry.endplates.maps import Maps, View, read_maps, with_mean_tilts, with_turned_readings
 from spinemetry.endplates.model import FilmModel
 from spinemetry.endplates.naming import (
     VERTEBRAE,
@@ -36,6 +36,7 @@ CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
 OTHER_SCALES = (0.88, 1.14)
 """Tilts are also read at these. Each takes one of the last networks; the rest read the spine itself."""
+TURNS_DEG = (22, -22)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class FoundSpine:
     facing: Hand | None = None
     """The side of the image that the patient faces, on a lateral film."""
     levels_certain: bool = False
+    turned: bool = False
+    """Whether its lower part was found only by turning the film."""
 
     @property
     def evidence(self) -> float:
@@ -60,7 +63,7 @@ class FoundSpine:
             return "The film may be upside down."
         if whole and self.chain.first is None and len(strengths) < VERTEBRAE - 1:
             return f"Only {len(strengths)} of {VERTEBRAE} vertebrae were found, so a curve may be cut short."
-        if whole and strengths[1:-1].min(initial=1) < CLEAR_VERTEBRA:
+        if whole and (self.turned or strengths[1:-1].min(initial=1) < CLEAR_VERTEBRA):
             return "Part of the spine was hard to make out."
         return None
 
@@ -88,6 +91,8 @@ def find_spine(
     spine = _named(spine, model.naming_networks)
     if len(spine.chain.centres) < 2:
         return None
+    if points is None and (longer := _followed_further(film, spine, model)):
+        return longer
     others = [
         read_maps(film, View(reading.zoom * scale, reading.inverted), [network], box, mirror=True)
         for scale, network in zip(OTHER_SCALES, cycle(own[::-1]))
@@ -120,6 +125,19 @@ def _scanned(
         if best.evidence >= FAIR_EVIDENCE:
             break
     return max((spine for spine in found if spine.evidence > 0), key=lambda s: s.evidence, default=None)
+
+
+def _followed_further(film: Radiograph, spine: FoundSpine, model: FilmModel) -> FoundSpine | None:
+    """Look again where a frontal spine was lost above L4 with the film going on, as in a steep curve."""
+    chain = spine.chain
+    lost = 0 if chain.first is None else c.L5 + 1 - chain.first - len(chain.centres)
+    if spine.view != "frontal" or lost < 2 or not spine.maps.shows(chain.centres[-1] + [0, 2 * c.PITCH]):
+        return None
+    reading, box = _closer(film, spine, None, MARGIN + lost * c.PITCH)
+    maps = read_maps(film, reading, model.networks[:1], box, mirror=True)
+    maps = with_turned_readings(maps, model.networks[-1], TURNS_DEG)
+    again = _named(FoundSpine(maps, find_chain(maps), turned=True), model.naming_networks)
+    return again if len(again.chain.centres) > len(chain.centres) else None
 
 
 def _named(spine: FoundSpine, networks: Sequence[Network]) -> FoundSpine:
