@@ -111,6 +111,12 @@ def test_adapting_a_model_keeps_the_networks_that_the_data_cannot_teach(folder):
     assert 0 < np.abs(adapted.networks[0].weights[3] - shipped.networks[0].weights[3]).max() < 0.01
 
 
+def test_a_missing_or_damaged_film_is_named(folder):
+    (folder / "radiographs" / "images" / "a.png").write_text("not a picture")
+    with pytest.raises(InputError, match=r"a\.png"):
+        TrainingSet.read(folder, [0])
+
+
 def test_a_missing_column_is_named(folder):
     (folder / "radiographs" / "films.csv").write_text("image,patient,film\na.png,p,f")
     with pytest.raises(InputError, match="fold"):

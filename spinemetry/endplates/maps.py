@@ -115,19 +115,15 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def read_maps(
-    film: Radiograph,
-    view: View,
-    networks: Sequence[Network],
-    box: np.ndarray | None = None,
-    mirror: bool = False,
+    film: Radiograph, view: View, networks: Sequence[Network], box: np.ndarray | None = None
 ) -> Maps:
-    """Average the networks, if any, over the film or a box (2, 2) of it, and perhaps its mirror image."""
+    """Average the networks, if any, over the film or a box (2, 2) of it."""
     box = np.clip([[0, 0], film.size] if box is None else box, 0, film.size)
     extent = box[1] - box[0]
     size = np.maximum(np.round(extent * view.zoom / [film.aspect, 1]).astype(int), 2)
     image = film.resampled(box, (int(size[0]), int(size[1])))
     image = 1 - image if view.inverted else image
-    values = _answer(networks, c.local_contrast(image), mirror) if networks else np.empty(0)
+    values = _answer(networks, c.local_contrast(image)) if networks else np.empty(0)
     return Maps(view, image, values, box[0], size / extent)
 
 
@@ -161,13 +157,12 @@ def with_turned_readings(maps: Maps, network: Network, turns: Sequence[float]) -
     return replace(maps, values=(readings * weights[:, None]).sum(axis=0) / weights.sum(axis=0))
 
 
-def _answer(networks: Sequence[Network], contrast: np.ndarray, mirror: bool = False) -> np.ndarray:
-    """The networks' mean (channels, rows, columns)."""
+def _answer(networks: Sequence[Network], contrast: np.ndarray) -> np.ndarray:
+    """The networks' mean (channels, rows, columns). Every second one reads the mirror image."""
     # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
     images = np.pad(contrast, [(0, 0), (0, (1 - contrast.shape[1]) % c.STRIDE)])[None, ..., None]
-    outputs = [network(images)[0] for network in networks]
-    if mirror:
-        outputs += [_mirrored(network(images[:, :, ::-1])[0]) for network in networks]
+    outputs = [network(images)[0] for network in networks[::2]]
+    outputs += [_mirrored(network(images[:, :, ::-1])[0]) for network in networks[1::2]]
     return np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
 
 

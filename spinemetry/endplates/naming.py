@@ -1,6 +1,7 @@
 """Name the vertebrae of a film from what lies around each: the first and last ribs, and the pelvis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 from scipy.special import log_softmax
 
 from spinemetry.endplates import channels as c
-from spinemetry.endplates.chain import MOST_SURPRISE, Chain, endplates_around
+from spinemetry.endplates.chain import MOST_SURPRISE, Chain, endplates_around, find_chain
 from spinemetry.endplates.levels import WHOLE
 from spinemetry.endplates.maps import Maps, below
 from spinemetry.endplates.result import FilmView, Hand
@@ -21,11 +22,15 @@ LOOKS = ((1, 0.97), (-1, 1.03), (-1, 0.9), (1, 1.1))
 """The mirror and size of each look at a vertebra. The networks take turns; a lateral always faces right."""
 LEAST_LEVEL_CHANCE, LEAST_ON_SPINE = 0.3, 0.1
 """A faint vertebra is added at the chain's end only where the networks expect that level on the spine."""
-SHIFTS = (-1, 1, -2, 2)
-CERTAIN_MARGIN = {"frontal": 10.0, "lateral": 15.0}
+SHIFTS = np.array([0, -1, 1, -2, 2])
+CERTAIN_MARGIN = {"frontal": 20.0, "lateral": 8.0}
 """By how much the logarithm of the levels' chance must beat that of any other numbering."""
-LUMBOSACRAL, SACRAL_MARGIN = 4, 3.0
-"""The same for so many of the lowest vertebrae of a lateral film."""
+FADING = {"frontal": 1.0, "lateral": 0.85}
+"""Each vertebra has this much of the say of the one below. From the side, the shoulders upset a count."""
+END_WEIGHT = 10.0
+"""What the fall in the centres' strength after the view's last level counts for."""
+MOST_UNEVEN = 1.4
+"""A step this much longer or shorter than its neighbours may hide a vertebra, or count one twice."""
 
 
 def overview(picture: Image.Image, scale: float = 1.0) -> Image.Image:
@@ -91,14 +96,21 @@ def strongest_part(chain: Chain) -> Chain:
     return chain.part(start, start + VERTEBRAE)
 
 
+def named_chain(maps: Maps, namer: Namer, view: FilmView) -> tuple[Chain, bool]:
+    """The vertebrae that this view is measured on, and whether their levels are certain."""
+    chain = find_chain(maps, namer)
+    if len(chain.centres) < 2:
+        return chain, False
+    chain, margin = numbered(maps, chain, namer, view)
+    chain = measured_part(maps, chain, namer, view)
+    certain = margin >= CERTAIN_MARGIN[view] and len(chain.centres) > 1 and _evenly_spaced(chain)
+    return chain, certain and (view == "lateral" or _halves_agree(namer, chain))
+
+
 def measured_part(maps: Maps, chain: Chain, namer: Namer, view: FilmView) -> Chain:
-    """The vertebrae that this view is measured on, as far as they lie wholly on the film."""
-    if chain.first is None or len(chain.centres) < 2:
-        return chain
+    """The chain lengthened or cut to this view's levels, as far as they lie wholly on the film."""
     top, bottom = map(c.NAMES.index, WHOLE[view])
-    centres, first = list(chain.centres), chain.first
-    if view == "lateral":
-        first = _counted_from_sacrum(namer, chain)
+    centres, first = list(chain.centres), chain.first or 0
     while (
         first > top and (centre := _next_centre(maps, namer, centres[0], centres[1], first - 1)) is not None
     ):
@@ -107,6 +119,8 @@ def measured_part(maps: Maps, chain: Chain, namer: Namer, view: FilmView) -> Cha
         if (centre := _next_centre(maps, namer, centres[-1], centres[-2], level)) is None:
             break
         centres.append(centre)
+    if view == "lateral" and 0 <= (l5 := c.L5 - first) < len(centres):
+        centres[l5 + 1 :] = [_sacrum_under(maps, centres[l5])]
     start, stop = max(top - first, 0), max(min(bottom + 1 - first, len(centres)), 0)
 
     def shown(vertebra: int, side: int) -> bool:
@@ -119,34 +133,43 @@ def measured_part(maps: Maps, chain: Chain, namer: Namer, view: FilmView) -> Cha
     return Chain.through(maps, np.array(centres), first).part(start, stop)
 
 
-def levels_certain(namer: Namer, chain: Chain, view: FilmView) -> bool:
-    """Whether the levels are far likelier than any other numbering, and each half of the spine agrees.
+def numbered(maps: Maps, chain: Chain, namer: Namer, view: FilmView) -> tuple[Chain, float]:
+    """The chain with its likeliest levels, and by how much they beat any others, as a logarithm.
 
-    The halves disagree after a miscount. On a lateral film, the sacrum's surroundings must be clear too.
+    The networks were taught to mark no centre beyond the view's last level, so where they stop counts too.
     """
-    if len(chain.centres) < 2:
-        return False
-    leads = _leads(namer, chain)
-    halves_agree = all(half.sum(axis=1).min() > 0 for half in np.array_split(leads, 2, axis=1))
-    clear_sacrum = view == "frontal" or leads[:, -LUMBOSACRAL:].sum(axis=1).min() >= SACRAL_MARGIN
-    return bool(halves_agree and clear_sacrum and leads.sum(axis=1).min() >= CERTAIN_MARGIN[view])
+    firsts = (chain.first or 0) + SHIFTS
+    scores = _chances(namer, chain) @ FADING[view] ** np.arange(len(chain.centres))[::-1]
+    if maps.shows(chain.centres[-1] + [0, c.PITCH]):
+        strengths = np.pad(chain.strengths, (0, len(c.NAMES) + SHIFTS.max()))
+        lasts = np.maximum(c.NAMES.index(WHOLE[view][1]) - firsts, 0)
+        scores += END_WEIGHT * (strengths[lasts] - strengths[lasts + 1])
+    second, best = np.argsort(scores)[-2:]
+    return replace(chain, first=int(firsts[best])), float(scores[best] - scores[second])
 
 
-def _leads(namer: Namer, chain: Chain) -> np.ndarray:
-    """(`SHIFTS`, vertebrae): how much likelier each level is than the shifted one, as a logarithm."""
-    chances = np.maximum(namer(chain.centres), -MOST_SURPRISE)
-    places = np.arange(len(chances))
-    levels = np.clip((chain.first or 0) + places + np.r_[0, SHIFTS][:, None], 0, len(c.NAMES) - 1)
-    return chances[places, levels[0]] - chances[places, levels[1:]]
+def _halves_agree(namer: Namer, chain: Chain) -> bool:
+    """They don't after a miscount, or in a spine with a vertebra more or fewer than usual."""
+    return all(half.sum(axis=1).argmax() == 0 for half in np.array_split(_chances(namer, chain), 2, axis=1))
 
 
-def _counted_from_sacrum(namer: Namer, chain: Chain) -> int:
-    """The first level that the lowest vertebrae imply. A count from above must pass behind the shoulders."""
-    first, count = chain.first or 0, len(chain.centres)
-    if first + count < c.L5:
-        return first
-    leads = _leads(namer, chain.part(max(count - LUMBOSACRAL, 0), count)).sum(axis=1)
-    return first + (SHIFTS[leads.argmin()] if leads.min() < 0 else 0)
+def _evenly_spaced(chain: Chain) -> bool:
+    steps = np.log(chain.steps)
+    return bool((np.abs(steps[1:-1] - (steps[:-2] + steps[2:]) / 2) < np.log(MOST_UNEVEN)).all())
+
+
+def _chances(namer: Namer, chain: Chain) -> np.ndarray:
+    """(`SHIFTS`, vertebrae): the logarithm of the chance of each vertebra's level, so shifted."""
+    places = np.arange(len(chain.centres))
+    levels = np.clip((chain.first or 0) + SHIFTS[:, None] + places, 0, len(c.NAMES) - 1)
+    return np.maximum(namer(chain.centres), -MOST_SURPRISE)[places, levels]
+
+
+def _sacrum_under(maps: Maps, l5: np.ndarray) -> np.ndarray:
+    """A centre for S1. Its body is often lost behind the pelvis, but its endplate lies just under L5's."""
+    lower = endplates_around(maps, l5)[1]
+    top = maps.guess(0, lower.midpoint + below(lower.tilt) * lower.width / 5)
+    return top.midpoint + below(top.tilt) * top.width / 4
 
 
 def _next_centre(

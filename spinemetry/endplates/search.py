@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -10,13 +10,7 @@ from spinemetry.endplates import channels as c
 from spinemetry.endplates.chain import Chain, find_chain
 from spinemetry.endplates.maps import Maps, View, read_maps, with_mean_tilts, with_turned_readings
 from spinemetry.endplates.model import FilmModel
-from spinemetry.endplates.naming import (
-    VERTEBRAE,
-    Namer,
-    levels_certain,
-    measured_part,
-    strongest_part,
-)
+from spinemetry.endplates.naming import VERTEBRAE, Namer, named_chain, strongest_part
 from spinemetry.endplates.result import FilmView, Hand
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
@@ -35,7 +29,7 @@ CLEAR_SPINE = 0.6
 CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
 OTHER_SCALES = (0.88, 1.14)
-"""Tilts are also read at these. Each takes one of the last networks; the rest read the spine itself."""
+"""Tilts are also read at these."""
 TURNS_DEG = (22, -22)
 
 
@@ -84,8 +78,8 @@ def find_spine(
     if not (rough := _scanned(film, scouts, progress)):
         return None
     reading, box = _closer(film, rough, points, MARGIN)
-    own = model.views[rough.view]
-    spine = _read(film, reading, rough.view, own[: max(len(own) - len(OTHER_SCALES), 1)], box, mirror=True)
+    in_turn = cycle(model.views[rough.view])
+    spine = _read(film, reading, rough.view, [*islice(in_turn, 2)], box)
     if spine.evidence < (LEAST_EVIDENCE if points is None else LEAST_EVIDENCE_WITH_POINTS):
         return None
     spine = _named(spine, model.naming_networks)
@@ -94,8 +88,8 @@ def find_spine(
     if points is None and (longer := _followed_further(film, spine, model)):
         return longer
     others = [
-        read_maps(film, View(reading.zoom * scale, reading.inverted), [network], box, mirror=True)
-        for scale, network in zip(OTHER_SCALES, cycle(own[::-1]))
+        read_maps(film, View(reading.zoom * scale, reading.inverted), [*islice(in_turn, 2)], box)
+        for scale in OTHER_SCALES
     ]
     return replace(spine, maps=with_mean_tilts(spine.maps, others))
 
@@ -134,7 +128,7 @@ def _followed_further(film: Radiograph, spine: FoundSpine, model: FilmModel) -> 
     if spine.view != "frontal" or lost < 2 or not spine.maps.shows(chain.centres[-1] + [0, 2 * c.PITCH]):
         return None
     reading, box = _closer(film, spine, None, MARGIN + lost * c.PITCH)
-    maps = read_maps(film, reading, model.networks[:1], box, mirror=True)
+    maps = read_maps(film, reading, [model.networks[0], model.networks[-1]], box)
     maps = with_turned_readings(maps, model.networks[-1], TURNS_DEG)
     again = _named(FoundSpine(maps, find_chain(maps), turned=True), model.naming_networks)
     return again if len(again.chain.centres) > len(chain.centres) else None
@@ -145,8 +139,7 @@ def _named(spine: FoundSpine, networks: Sequence[Network]) -> FoundSpine:
     if not networks:
         return replace(spine, chain=strongest_part(spine.chain))
     namer = Namer(networks, spine.maps, spine.chain, spine.view)
-    chain = measured_part(spine.maps, find_chain(spine.maps, namer), namer, spine.view)
-    certain = levels_certain(namer, chain, spine.view)
+    chain, certain = named_chain(spine.maps, namer, spine.view)
     return replace(spine, chain=chain, facing=namer.facing, levels_certain=certain)
 
 
@@ -156,9 +149,8 @@ def _read(
     view: FilmView,
     networks: Sequence[Network],
     box: np.ndarray | None = None,
-    mirror: bool = False,
 ) -> FoundSpine:
-    maps = read_maps(film, reading, networks, box, mirror)
+    maps = read_maps(film, reading, networks, box)
     return FoundSpine(maps, find_chain(maps), view)
 
 

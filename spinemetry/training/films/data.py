@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from spinemetry.endplates import channels as c
 from spinemetry.endplates.result import FilmView, Hand
 from spinemetry.errors import InputError
+from spinemetry.imaging.radiograph import read_radiograph
 from spinemetry.imaging.tables import TableRow, read_table
 
 CORNERS = [
@@ -32,6 +34,10 @@ class LabelledFilm:
     """The highest vertebra's position in `channels.NAMES`, if its level is known."""
     facing: Hand | None = None
     """The side of the image that the patient faces, on a lateral film."""
+
+    def picture(self) -> Image.Image:
+        """The pixels that measuring would see."""
+        return Image.fromarray(read_radiograph(self.path).pixels.astype(np.float32))
 
     @property
     def view(self) -> FilmView:

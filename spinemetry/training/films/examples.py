@@ -44,8 +44,7 @@ class Subject:
 
     @classmethod
     def of(cls, film: LabelledFilm) -> "Subject":
-        with Image.open(film.path) as picture:
-            return cls(picture.convert("F"), film.ends, film.first, film.facing).trimmed()
+        return cls(film.picture(), film.ends, film.first, film.facing).trimmed()
 
     def trimmed(self) -> "Subject":
         pitch, points = scenes.pitch_of(self.ends, self.first), self.ends.reshape(-1, 2)

@@ -28,9 +28,9 @@ LEEWAY = 0.08
 """A good line may be off by this share of its tilt as well, lest the check reject severe curves as such."""
 LATERAL_ACCEPT, LATERAL_GOOD_DEG = 0.92, 5.0
 """The same share for lateral films, and the error up to which their lines count as good."""
-STEPS = {"frontal": 15_000, "lateral": 3500, "naming": 2000}
+STEPS = {"frontal": 15_000, "lateral": 6000, "naming": 6000}
 ADAPTING_STEPS = 1500
-"""For a frontal or naming network that goes on from fitted weights."""
+"""For a network that goes on from one of its own kind."""
 LEAST_PATIENTS = 10
 THESIS_LINES = 3
 """The thesis's registration is slow, so only this many lines of each film are drawn for it."""
@@ -106,14 +106,15 @@ def fitted_networks(
     from spinemetry.training.films.network import fit_film_network
 
     def plan(kind: str, networks: Sequence[Network]) -> tuple[int, int, Network | None, Progress]:
-        default = ADAPTING_STEPS if networks and kind in ("frontal", "naming") else STEPS[kind]
-        return steps or default, fold, next(iter(networks), None), progress
+        default = ADAPTING_STEPS if networks else STEPS[kind]
+        first = networks or (frontal if kind == "lateral" else ())
+        return steps or default, fold, next(iter(first), None), progress
 
     frontal, lateral, naming = start.networks, start.lateral_networks, start.naming_networks
     if examples := training_set.examples("frontal", fold):
         frontal = (fit_film_network("frontal", examples, *plan("frontal", frontal)),)
     if examples := training_set.examples("lateral", fold):
-        lateral = (fit_film_network("lateral", examples, *plan("lateral", lateral or frontal)),)
+        lateral = (fit_film_network("lateral", examples, *plan("lateral", lateral)),)
     patches = training_set.patches(fold)
     # Fitted to frontal films alone, a naming network would forget the laterals.
     if patches.vertebrae and (examples or not (naming and lateral)):

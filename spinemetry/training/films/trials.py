@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from spinemetry.cases.progression import compare_films
 from spinemetry.endplates import channels as c
@@ -52,7 +52,7 @@ def partial_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Tr
         last = LAST_LEVELS[n % len(LAST_LEVELS)]
         if film.first is None or not 0 <= (place := c.NAMES.index(last) - film.first) < len(film.ends):
             continue
-        picture = _opened(film.path)
+        picture = film.picture()
         picture = picture.crop((0, 0, picture.width, int(film.ends[place, 1, :, 1].max()) + 2))
         picture = picture.crop((0, 0, picture.width, round(picture.height * (1.15 if n % 2 else 1))))
         yield _row("partial", film.path, cobb(picture, model=models[film.fold])) | {"last_level": last}
@@ -61,7 +61,7 @@ def partial_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Tr
 def lateral_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Trial]:
     """Each film as it is, and mirrored."""
     for film in films:
-        truth, picture = sagittal(_as_measured(film)), _opened(film.path)
+        truth, picture = sagittal(_as_measured(film)), film.picture()
         for mirror in (False, True):
             result = cobb(ImageOps.mirror(picture) if mirror else picture, model=models[film.fold])
             row = _row("lateral", film.path, result) | {"mirrored": mirror}
@@ -71,11 +71,6 @@ def lateral_trials(films: Sequence[LabelledFilm], models: Models) -> Iterator[Tr
                 if label is not None:
                     row[name.replace("_deg", "_error_deg")] = np.nan if value is None else value - label
             yield row if mirror else row | {"levels_right": _levels_right(film, result)}
-
-
-def _opened(path: Path) -> Image.Image:
-    with Image.open(path) as picture:
-        return picture.convert("F")
 
 
 def _as_measured(film: LabelledFilm) -> Measurement:
@@ -128,7 +123,7 @@ def _repeated(film: LabelledFilm, first: Measurement, model: FilmModel) -> Trial
     """The same film tilted, with up to all of each margin around the spine cut off, and at another size."""
     random = np.random.default_rng(film.seed)
     turn = np.radians(random.choice([-1, 1]) * REPEAT_TILT_DEG)
-    picture, ends = scenes.turned(_opened(film.path), film.ends, turn)
+    picture, ends = scenes.turned(film.picture(), film.ends, turn)
     points, room = ends.reshape(-1, 2), scenes.pitch_of(ends)
     spine = np.clip([points.min(axis=0) - room, points.max(axis=0) + room], 0, picture.size)
     whole = np.array([[0, 0], picture.size])
