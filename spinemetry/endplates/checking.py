@@ -19,7 +19,7 @@ LEAST_ON_SPINE = 0.05
 UNRECOGNISED = "no vertebra was recognised here"
 
 ATTEMPTS: Mapping[Method, Sequence[Callable[[Maps, Start], Fit]]] = {
-    "learned": (LearnedFit(), LearnedFit(neighbours=0.35, stiffness=0.005)),
+    "learned": (LearnedFit(), LearnedFit(neighbours_error=3.0, stiffness=0.005)),
     "thesis": (ThesisFit(), ThesisFit(CombinedFuzzyJaccard(alpha=1.0, sigma=1.0), first_step=1.0)),
 }
 ThesisParameters = tuple[float, float, float]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spinemetry.endplates.levels import SACRUM
 from spinemetry.endplates.maps import Maps, along, below, sample
 from spinemetry.endplates.quality import THESIS_FEATURES, thesis_features
 from spinemetry.endplates.starts import Start
@@ -69,8 +70,11 @@ def line_image(points: np.ndarray, thickness: float = 1.5) -> np.ndarray:
     return np.exp(-0.5 * (beyond**2 + points[..., 1] ** 2) / thickness**2)
 
 
+MODEL = line_image(REGION)
+
+
 def features_of(image: np.ndarray, line: Line) -> np.ndarray:
-    return thesis_features(sample(image, line.place(REGION)), line_image(REGION))
+    return thesis_features(sample(image, line.place(REGION)), MODEL)
 
 
 @dataclass(frozen=True)
@@ -101,8 +105,8 @@ class ThesisFit:
 class LearnedFit:
     """The same overlap on the learned membership, held near the tilt that network and neighbours suggest."""
 
-    neighbours: float = 0.1
-    """The neighbours' share in the prior tilt."""
+    neighbours_error: float = 5.0
+    """The error to expect of the neighbours' tilt. The prior weighs the two by their inverse variances."""
     stiffness: float = 0.01
     """The overlap that a turn of one degree from the prior has to gain. It grows with the turn's square."""
 
@@ -112,7 +116,9 @@ class LearnedFit:
         # The line stays where it was pointed at, even if the network prefers another endplate.
         miss = np.stack([along(guess.tilt), down]) @ (guess.midpoint - start.point) / guess.width
         slide, shift = np.clip(miss, [-0.25, -0.1], [0.25, 0.1]) * guess.width
-        tilt = guess.tilt + self.neighbours * (start.neighbours - guess.tilt)
+        # The disc above the sacrum is a wedge, so the spine's course says little of that endplate.
+        share = 0 if start.level in SACRUM else guess.error**2 / (guess.error**2 + self.neighbours_error**2)
+        tilt = guess.tilt + share * (start.neighbours - guess.tilt)
         prior = Line(start.point + slide * along(guess.tilt) + shift * down, tilt, guess.width)
         line, overlap = self.register(maps.membership(start.side, prior.place(STRIP)), prior)
 

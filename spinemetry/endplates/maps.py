@@ -115,24 +115,33 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def read_maps(
-    film: Radiograph, view: View, networks: Sequence[Network], box: np.ndarray | None = None
+    film: Radiograph,
+    view: View,
+    networks: Sequence[Network],
+    box: np.ndarray | None = None,
+    mirror: bool = False,
 ) -> Maps:
-    """Average the networks, if any, over the film or a box (2, 2) of it."""
+    """Average the networks, if any, over the film or a box (2, 2) of it.
+
+    Every second network reads the mirror image. With `mirror`, the first is one of those.
+    """
     box = np.clip([[0, 0], film.size] if box is None else box, 0, film.size)
     extent = box[1] - box[0]
     size = np.maximum(np.round(extent * view.zoom / [film.aspect, 1]).astype(int), 2)
     image = film.resampled(box, (int(size[0]), int(size[1])))
     image = 1 - image if view.inverted else image
-    values = _answer(networks, c.local_contrast(image)) if networks else np.empty(0)
+    values = _answer(networks, c.local_contrast(image), mirror) if networks else np.empty(0)
     return Maps(view, image, values, box[0], size / extent)
 
 
 def with_mean_tilts(maps: Maps, others: Sequence[Maps]) -> Maps:
     """Average the tilts and their expected errors, which no scale changes, with readings at other scales."""
     cells = maps.to_film(c.STRIDE * pixel_grid(maps.values.shape[1:]))
-    values = maps.values.copy()
+    values, readings = maps.values.copy(), [(other, other.from_film(cells)) for other in others]
     for channel in (side.start + offset for side in SIDE_CHANNELS for offset in (c.TILT, c.LOG_ERROR)):
-        values[channel] = np.mean([m.at(channel, m.from_film(cells)) for m in (maps, *others)], axis=0)
+        own = maps.values[channel]
+        theirs = [np.where(other.contains(at), other.at(channel, at), own) for other, at in readings]
+        values[channel] = np.mean([own, *theirs], axis=0)
     return replace(maps, values=values)
 
 
@@ -157,12 +166,14 @@ def with_turned_readings(maps: Maps, network: Network, turns: Sequence[float]) -
     return replace(maps, values=(readings * weights[:, None]).sum(axis=0) / weights.sum(axis=0))
 
 
-def _answer(networks: Sequence[Network], contrast: np.ndarray) -> np.ndarray:
-    """The networks' mean (channels, rows, columns). Every second one reads the mirror image."""
+def _answer(networks: Sequence[Network], contrast: np.ndarray, mirror: bool = False) -> np.ndarray:
+    """The networks' mean (channels, rows, columns)."""
     # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
     images = np.pad(contrast, [(0, 0), (0, (1 - contrast.shape[1]) % c.STRIDE)])[None, ..., None]
-    outputs = [network(images)[0] for network in networks[::2]]
-    outputs += [_mirrored(network(images[:, :, ::-1])[0]) for network in networks[1::2]]
+    outputs = [
+        _mirrored(network(images[:, :, ::-1])[0]) if n % 2 else network(images)[0]
+        for n, network in enumerate(networks, mirror)
+    ]
     return np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
 
 

@@ -23,7 +23,7 @@ LOOKS = ((1, 0.97), (-1, 1.03), (-1, 0.9), (1, 1.1))
 LEAST_LEVEL_CHANCE, LEAST_ON_SPINE = 0.3, 0.1
 """A faint vertebra is added at the chain's end only where the networks expect that level on the spine."""
 SHIFTS = np.array([0, -1, 1, -2, 2])
-CERTAIN_MARGIN = {"frontal": 20.0, "lateral": 8.0}
+CERTAIN_MARGIN = {"frontal": 20.0, "lateral": 10.0}
 """By how much the logarithm of the levels' chance must beat that of any other numbering."""
 FADING = {"frontal": 1.0, "lateral": 0.85}
 """Each vertebra has this much of the say of the one below. From the side, the shoulders upset a count."""

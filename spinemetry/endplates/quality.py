@@ -1,6 +1,7 @@
 """The check of a registered line: its features, and the support vector classifier that judges them."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -32,8 +33,15 @@ class Classifier:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """A score for each row of features. From 0 up, the line is accepted."""
-        gaps = scaled(features, self.low, self.high)[..., None, :] - self.vectors
-        return np.exp(-self.gamma * (gaps**2).sum(axis=-1)) @ self.weights + self.offset
+        points, (vectors, lengths) = scaled(features, self.low, self.high), self._columns
+        distances = (points**2).sum(axis=-1, keepdims=True) - 2 * points @ vectors + lengths
+        return np.exp(-self.gamma * distances) @ self.weights + self.offset
+
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The support vectors as columns, and their squared lengths."""
+        vectors = self.vectors.T.astype(float, order="C")
+        return vectors, (vectors**2).sum(axis=0)
 
     def to_arrays(self) -> Arrays:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}

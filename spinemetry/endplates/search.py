@@ -28,8 +28,8 @@ CLEAR_SPINE = 0.6
 """The mean strength of a chain's centres."""
 CLEAR_VERTEBRA = 0.15
 MARGIN = np.array([2.5, 4.0]) * c.PITCH
-OTHER_SCALES = (0.88, 1.14)
-"""Tilts are also read at these."""
+OTHER_SCALES, TILT_MARGIN = (0.88, 1.14), np.array([1.5, 1.75]) * c.PITCH
+"""Tilts are also read at these scales, which needs less of the spine's surroundings."""
 TURNS_DEG = (22, -22)
 
 
@@ -87,8 +87,9 @@ def find_spine(
         return None
     if points is None and (longer := _followed_further(film, spine, model)):
         return longer
+    _, box = _closer(film, spine, points, TILT_MARGIN)
     others = [
-        read_maps(film, View(reading.zoom * scale, reading.inverted), [*islice(in_turn, 2)], box)
+        read_maps(film, View(reading.zoom * scale, reading.inverted), [next(in_turn)], box, mirror=scale > 1)
         for scale in OTHER_SCALES
     ]
     return replace(spine, maps=with_mean_tilts(spine.maps, others))
