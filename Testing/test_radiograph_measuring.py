@@ -19,7 +19,7 @@ from spinemetry.landmarks.pose import pixel_grid
 from spinemetry.measuring import cobb, model_file, with_click
 from spinemetry.simulation.ct import SPINE
 from spinemetry.simulation.radiograph import synthetic_film, synthetic_lateral
-from spinemetry.training.films.data import read_films, read_other_films, rough_clicks
+from spinemetry.training.films.data import read_films, read_laterals, read_other_films, rough_clicks
 
 
 @pytest.fixture(scope="module")
@@ -170,10 +170,11 @@ def test_points_on_an_unrecognised_picture_get_lines_to_review():
 
 
 def test_tilts_read_at_other_scales_are_averaged_at_the_same_place_on_the_film():
-    def reading(zoom, excess):
+    def reading(zoom, excess, rows=40):
         """Every channel holds x + 2y of the film, and `excess` more."""
-        maps = Maps(View(zoom, False), np.empty(0), np.empty(0), np.array([30, 50]), np.full(2, zoom))
-        cells = pixel_grid((round(40 * zoom),) * 2)
+        cells = pixel_grid((round(rows * zoom), round(40 * zoom)))
+        image = np.empty(np.multiply(cells.shape[:2], channels.STRIDE))
+        maps = Maps(View(zoom, False), image, np.empty(0), np.array([30, 50]), np.full(2, zoom))
         field = maps.to_film(channels.STRIDE * cells) @ [1, 2] + excess
         return replace(maps, values=np.stack([field] * channels.OUTPUTS))
 
@@ -182,6 +183,8 @@ def test_tilts_read_at_other_scales_are_averaged_at_the_same_place_on_the_film()
     for side in (channels.UPPER, channels.LOWER):
         assert change[side][channels.TILT] == pytest.approx(3)
         assert not change[side][channels.OFFSET].any()
+    half = (with_mean_tilts(first, [reading(1.0, 4, rows=20)]).values - first.values)[channels.UPPER]
+    assert half[channels.TILT, :20] == pytest.approx(2) and not half[channels.TILT, 20:].any()
 
 
 @pytest.mark.parametrize("turn", [-20, 20])
@@ -208,6 +211,16 @@ def test_the_prior_holds_the_learned_registration_back():
     free, held = (LearnedFit(stiffness=k).register(membership, prior)[0].tilt for k in (0, 0.01))
     assert free == pytest.approx(6, abs=0.3)
     assert 1 < held < 5
+
+
+@pytest.mark.parametrize(("error", "level", "share"), [(1, "T8", 0.04), (5, "T8", 0.5), (5, "S1", 0)])
+def test_the_neighbours_count_where_an_endplate_is_unclear_but_not_at_the_sacrum(spine, error, level, share):
+    values, start = spine.maps.values.copy(), starts_for(spine)[20]
+    values[channels.UPPER][channels.TILT], values[channels.UPPER][channels.LOG_ERROR] = 0, np.log(error)
+    fit = LearnedFit(stiffness=10)(
+        replace(spine.maps, values=values), replace(start, neighbours=10, level=level)
+    )
+    assert fit.line.tilt == pytest.approx(10 * share, abs=0.2)
 
 
 def test_the_thesis_features_are_higher_on_an_edge_than_beside_it():
@@ -261,6 +274,14 @@ def test_a_real_spine_is_followed_through_a_curve_of_over_90_degrees_and_goes_to
     result = cobb(film.path, model=read_film_model(model_file()).without_fold(film.fold))
     assert result.verdict == "review"
     assert result.curves[0].cobb_deg == pytest.approx(film.largest_cobb, abs=15) and film.largest_cobb > 90
+
+
+@pytest.mark.parametrize("number", [14, 15, 22])
+def test_a_real_lateral_whose_sacrum_is_hard_to_find_is_right_or_has_uncertain_levels(data, number):
+    film = read_laterals(data)[number]
+    result = cobb(film.path, model=read_film_model(model_file()).without_fold(film.fold))
+    right = result.sagittal.sacral_slope_deg == pytest.approx(film.tilts[-1, 0], abs=10)
+    assert right or (result.verdict == "review" and not result.levels_certain)
 
 
 def test_real_films_without_their_lumbar_spine_are_not_measured(data):

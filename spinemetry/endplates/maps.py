@@ -9,6 +9,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import expit
 
+from spinemetry.cores import in_threads
 from spinemetry.endplates import channels as c
 from spinemetry.imaging.radiograph import Radiograph
 from spinemetry.landmarks.network import Network
@@ -170,10 +171,11 @@ def _answer(networks: Sequence[Network], contrast: np.ndarray, mirror: bool = Fa
     """The networks' mean (channels, rows, columns)."""
     # With one column more than a multiple of the stride, outputs fall on the same pixels when mirrored.
     images = np.pad(contrast, [(0, 0), (0, (1 - contrast.shape[1]) % c.STRIDE)])[None, ..., None]
-    outputs = [
-        _mirrored(network(images[:, :, ::-1])[0]) if n % 2 else network(images)[0]
-        for n, network in enumerate(networks, mirror)
-    ]
+
+    def read(n: int) -> np.ndarray:
+        return _mirrored(networks[n](images[:, :, ::-1])[0]) if (n + mirror) % 2 else networks[n](images)[0]
+
+    outputs = list(in_threads(read, range(len(networks))))
     return np.ascontiguousarray(np.mean(outputs, axis=0).transpose(2, 0, 1))
 
 

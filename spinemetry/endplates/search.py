@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 
 import numpy as np
 
+from spinemetry.cores import in_threads
 from spinemetry.endplates import channels as c
 from spinemetry.endplates.chain import Chain, find_chain
 from spinemetry.endplates.maps import Maps, View, read_maps, with_mean_tilts, with_turned_readings
@@ -20,9 +21,9 @@ HEIGHTS = (560, 800, 380, 1100, 1500, 260, 180, 125)
 """The heights to which a film is scaled in turn, for anything from a few vertebrae to a whole body."""
 MAX_VIEW_PIXELS = 1_300_000
 ENOUGH_EVIDENCE = 4.5
-"""With this much, nothing else is tried."""
+"""With this much, and every vertebra, the scan needs no second look."""
 PROMISING_EVIDENCE, FAIR_EVIDENCE = 0.5, 2.5
-"""With the first, a spine is read again at its best scale. If it then has the second, it is taken."""
+"""With the first, a spine is read again at its best scale. With the second, no other reading is tried."""
 LEAST_EVIDENCE, LEAST_EVIDENCE_WITH_POINTS = 1.5, 0.6
 CLEAR_SPINE = 0.6
 """The mean strength of a chain's centres."""
@@ -88,11 +89,12 @@ def find_spine(
     if points is None and (longer := _followed_further(film, spine, model)):
         return longer
     _, box = _closer(film, spine, points, TILT_MARGIN)
-    others = [
-        read_maps(film, View(reading.zoom * scale, reading.inverted), [next(in_turn)], box, mirror=scale > 1)
-        for scale in OTHER_SCALES
-    ]
-    return replace(spine, maps=with_mean_tilts(spine.maps, others))
+    readers = dict(zip(OTHER_SCALES, in_turn, strict=False))
+
+    def read_at(scale: float) -> Maps:
+        return read_maps(film, replace(reading, zoom=reading.zoom * scale), [readers[scale]], box, scale > 1)
+
+    return replace(spine, maps=with_mean_tilts(spine.maps, list(in_threads(read_at, OTHER_SCALES))))
 
 
 def _scanned(
@@ -106,9 +108,9 @@ def _scanned(
         if height**2 * columns / (rows * film.aspect) > MAX_VIEW_PIXELS or not scouts:
             continue
         here = []
-        for inverted, view in ((inverted, view) for inverted in (False, True) for view in scouts):
+        for inverted, view in product((False, True), scouts):
             here.append(_read(film, View(height / rows, inverted), view, scouts[view]))
-            if here[-1].evidence >= ENOUGH_EVIDENCE:
+            if here[-1].evidence >= FAIR_EVIDENCE:
                 break
         best = max(here, key=lambda spine: spine.evidence)
         whole = best.evidence >= ENOUGH_EVIDENCE and len(best.chain.centres) >= VERTEBRAE
