@@ -16,7 +16,7 @@ from spinemetry.training.films.data import LabelledFilm
 
 CROP = np.array([96, 176])
 CROPS_PER_SCENE = 10
-SACRAL_CROPS, SACRAL_WEIGHT = 3, 3.0
+SACRAL_CROPS, SACRAL_WEIGHT = 2, 3.0
 """Two of a lateral film's three angles rest on the sacrum's endplate, so it counts for more."""
 POOL = 768
 RIDGE_PX = 1.5

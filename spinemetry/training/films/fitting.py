@@ -28,7 +28,7 @@ LEEWAY = 0.08
 """A good line may be off by this share of its tilt as well, lest the check reject severe curves as such."""
 LATERAL_ACCEPT, LATERAL_GOOD_DEG = 0.92, 5.0
 """The same share for lateral films, and the error up to which their lines count as good."""
-STEPS = {"frontal": 15_000, "lateral": 6000, "naming": 6000}
+STEPS = {"frontal": 15_000, "lateral": 3500, "naming": 2000}
 ADAPTING_STEPS = 1500
 """For a network that goes on from one of its own kind."""
 LEAST_PATIENTS = 10
