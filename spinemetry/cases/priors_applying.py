@@ -13,6 +13,7 @@ from spinemetry.ct_model import CtModel
 from spinemetry.endplates.result import Measurement
 from spinemetry.fractures.change import KNOWN, NEW_LOSS, Change, Comparison
 from spinemetry.fractures.result import Screening, Vertebra
+from spinemetry.fractures.sign_names import HEIGHT_LOSS
 from spinemetry.fractures.verdict import with_verdict
 from spinemetry.studies import part_and_index
 
@@ -125,4 +126,5 @@ def _sign(vertebra: Vertebra, change: Change | None) -> str | None:
 
 
 def _as_fracture(vertebra: Vertebra, sign: str) -> Vertebra:
-    return replace(vertebra, finding="fracture", signs=(*vertebra.signs, sign))
+    others = (own for own in vertebra.signs if (own, sign) != (HEIGHT_LOSS, NEW_LOSS))
+    return replace(vertebra, finding="fracture", signs=(*others, sign))
