@@ -134,7 +134,7 @@ def timed(command: list[str | Path]) -> Cost:
         last = ["", *(process.stdout or ())][-1]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"Failed: {' '.join(map(str, command))}")
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
     return Cost(float(last) if last[:1].isdigit() else time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
@@ -200,6 +200,7 @@ def main() -> None:
         del os.environ[limit]  # a user has none
 
     costs: Costs = {}
+    failures = []
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(options.inputs or temporary).resolve()
         for feature in features:
@@ -207,11 +208,15 @@ def main() -> None:
             paths = [made(folder, name) for name in feature.inputs.split()]
             into = made(folder, feature.into) if feature.into else None
             for column in filter(columns.__contains__, feature.columns):
-                costs[feature, column] = cost_of(feature, column, paths, into, options.runs)
+                try:
+                    costs[feature, column] = cost_of(feature, column, paths, into, options.runs)
+                except subprocess.CalledProcessError as error:  # the other cells are still worth having
+                    failures.append(str(error))
     rows = [(each.title, *(costs.get((each, column[0]), "") for column in COLUMNS)) for each in features]
     rows.append(("`--help`", timed([sys.executable, "-m", "spinemetry", "--help"]), "", "", ""))
     tables = table(("The command", "Target", "Measured", "Met"), targets(costs)), table(("", *COLUMNS), rows)
     sys.stdout.write("\n".join([machine(), *tables]))
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":
