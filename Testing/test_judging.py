@@ -20,8 +20,9 @@ from spinemetry.fractures.signs import SIGNS
 from spinemetry.fractures.verdict import verdict_on
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.localisation.arches import spare_arches, with_collapsed_bodies
-from spinemetry.localisation.checks import ONE_PLANE
-from spinemetry.localisation.spine import CUT_OFF
+from spinemetry.localisation.checks import ONE_PLANE, gap_in
+from spinemetry.localisation.outline import LOWER_ENDPLATE, straight_outline
+from spinemetry.localisation.spine import CUT_OFF, Body
 from spinemetry.simulation.ct import synthetic_ct
 from spinemetry.training.ct import copies
 from spinemetry.training.ct.dataset import Scan, annotation_of
@@ -162,6 +163,20 @@ def test_a_body_pressed_flat_is_not_taken_for_a_disc(a_sound_phantom):
     ct, truth = upright(a_sound_phantom)
     result = spinemetry.screen(copies.pressed(ct, truth, truth.levels.index("L1"), 0.2))
     assert result.verdict == "suspected_fracture"
+
+
+def stacked(*discs_mm):
+    """Bodies 30 mm deep and 20 mm high from T11 down, with these discs between them."""
+    box = straight_outline(np.array([[0, 0], [30, 0], [30, 20], [0, 20]], float))
+    tops = np.cumsum([0, *np.add(discs_mm, 20)])
+    return [Body(box + [0, top], level) for top, level in zip(tops, SCREENED[10:], strict=False)]
+
+
+def test_a_disc_with_room_for_a_flat_body_is_a_doubt_even_where_the_outlines_come_close():
+    assert gap_in(stacked(4, 5, 6, 8, 10, 12)) is None
+    bodies = stacked(4, 4, 12, 5, 5)
+    bodies[2].outline[LOWER_ENDPLATE[1], 1] += 8
+    assert gap_in(bodies) == "a vertebra may be missing between L1 and L2"
 
 
 def test_an_arch_without_a_body_brings_one_back():

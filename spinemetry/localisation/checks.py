@@ -22,8 +22,8 @@ IMPLANT_HU, IMPLANT_SHARE = 1150.0, 0.04
 """Bone, even sclerotic, is rarely this dense; cement and metal are."""
 EDGE_TOLERANCE_MM, ON_EDGE_MM, NEAR_EDGE_MM = 0.5, 1.0, 2.5
 FADING_PIXELS, FADED_HU = 3, -400
-WIDEST_THORACIC_DISC, WIDEST_DISC, WIDER_THAN_USUAL = 0.2, 0.42, 1.9
-"""A disc over this share of the bodies' depth, and this many times the spine's usual, may hide a body."""
+WIDE_DISC, WIDER_THAN_USUAL = 0.2, 2.1
+"""A disc over this share of the bodies' depth, and this many times the nearest discs, may hide a body."""
 
 
 def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | None:
@@ -129,13 +129,8 @@ def gap_in(bodies: Sequence[Body]) -> str | None:
     """Where a disc has room for another body."""
     discs = [_disc_share(upper.outline, lower.outline) for upper, lower in pairwise(bodies)]
     for i, disc in enumerate(discs):
-        usual = np.median(discs[max(i - 3, 0) : i] + discs[i + 1 : i + 4] or [0])
-        widest = WIDEST_THORACIC_DISC if (bodies[i + 1].level or "").startswith("T") else WIDEST_DISC
-        if (
-            disc > max(widest, WIDER_THAN_USUAL * usual)
-            and bodies[i].is_screened
-            and bodies[i + 1].is_screened
-        ):
+        usual = np.median(discs[max(i - 2, 0) : i] + discs[i + 1 : i + 3] or [WIDE_DISC])
+        if disc > max(WIDE_DISC, WIDER_THAN_USUAL * usual) and all(b.is_screened for b in bodies[i : i + 2]):
             return f"a vertebra may be missing between {bodies[i].level} and {bodies[i + 1].level}"
     return None
 
@@ -159,7 +154,7 @@ def _loose_end(bodies: Sequence[Body], view: _FieldOfView) -> str | None:
 
 
 def _disc_share(upper: np.ndarray, lower: np.ndarray) -> float:
-    """The disc's least height, as a share of the bodies' depth."""
+    """The disc's mean height over the bodies' depth. Its least can be small even around a flat body."""
     axis = (body_axis(upper[CORNERS]) + body_axis(lower[CORNERS])) / 2
     heights = (lower[UPPER_ENDPLATE] - upper[LOWER_ENDPLATE]) @ (axis[::-1] * [-1, 1]) / (axis @ axis)
-    return float(heights[1:-1].min())
+    return float(heights[1:-1].mean())
