@@ -169,7 +169,7 @@ def stacked(*discs_mm):
     """Bodies 30 mm deep and 20 mm high from T11 down, with these discs between them."""
     box = straight_outline(np.array([[0, 0], [30, 0], [30, 20], [0, 20]], float))
     tops = np.cumsum([0, *np.add(discs_mm, 20)])
-    return [Body(box + [0, top], level) for top, level in zip(tops, SCREENED[10:], strict=False)]
+    return [Body(np.add(box, [0, top]), level) for top, level in zip(tops, SCREENED[10:], strict=False)]
 
 
 def test_a_disc_with_room_for_a_flat_body_is_a_doubt_even_where_the_outlines_come_close():

@@ -294,7 +294,7 @@ def test_the_nurse_refers_and_exports_and_the_audit_counts(a_folder, address, ne
     assert (row["patient_id"], row["status"]) == ("P-100", "referred")
     page.get_by_role("link", name="Audit").press("Enter")
     expect(page.locator("tbody tr:first-child td")).to_have_text(
-        ["2025-03", "1", "1", "1", "0", "1", "0", "100%"]
+        ["2025-03", "1", "0", "1", "1", "0", "1", "0", "100%"]
     )
     expect(page.locator("tbody tr:last-child td")).to_have_text(["All", "3", "2", "1", "1", "1", "0", "50%"])
 
