@@ -164,7 +164,7 @@ def with_turned_readings(maps: Maps, network: Network, turns: Sequence[float]) -
             values[side][c.OFFSET] = np.tensordot(axes, values[side][c.OFFSET], 1)
         readings.append(values)
     weights = np.array([(ndimage.uniform_filter(expit(own[c.COLUMN]), 5) + 0.02) ** 4 for own in readings])
-    return replace(maps, values=(readings * weights[:, None]).sum(axis=0) / weights.sum(axis=0))
+    return replace(maps, values=(weights[:, None] * readings).sum(axis=0) / weights.sum(axis=0))
 
 
 def _answer(networks: Sequence[Network], contrast: np.ndarray, mirror: bool = False) -> np.ndarray:

@@ -30,9 +30,8 @@ def bodies_as_dicom(labels: Volume, frames: Sequence[Frame], filing: Filing, num
     places, kinds = np.flatnonzero(counts.any(axis=1)).tolist(), np.flatnonzero(counts.any(axis=0))
     levels = [HEAD_TO_FOOT[kind] for kind in kinds]
     # highdicom would search every whole slice for every body, so it gets one pixel for each.
-    stand_ins = ((counts[np.ix_(places, kinds)] > 0) * np.arange(1, len(levels) + 1)).astype(np.uint8)[
-        :, None
-    ]
+    shown = counts[places][:, None, kinds] > 0
+    stand_ins = shown * np.arange(1, len(levels) + 1, dtype=np.uint8)
     with without_warnings():
         known: dict[tuple, Identity] = {}
         identities = {file: identity_of(file, known) for file in {frames[place].file for place in places}}
