@@ -2,6 +2,7 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -89,8 +90,17 @@ def two_phantoms(folder):
     return str(folder)
 
 
-def test_forests_are_evaluated_without_pytorch(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+@pytest.fixture
+def without_pytorch(monkeypatch):
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError("No module named 'torch'", name=name)
+
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
+
+
+def test_forests_are_evaluated_without_pytorch(tmp_path, without_pytorch):
     out = tmp_path / "out"
     options = ["--out", str(out), "--effort", "0.01", "--method", "forest", "--fold", "0"]
     assert main(["evaluate", "ct", two_phantoms(tmp_path), *options]) == 0
@@ -98,8 +108,7 @@ def test_forests_are_evaluated_without_pytorch(tmp_path, monkeypatch):
     assert "|  | forest |" in (out / "summary.md").read_text()
 
 
-def test_a_missing_library_is_named_before_any_scan_is_read(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "torch", None)
+def test_a_missing_library_is_named_before_any_scan_is_read(tmp_path, without_pytorch, capsys):
     data = touched(tmp_path / "data", "a_ct.nii.gz", "a_seg-vert_msk.nii.gz")
     assert main(["train", "ct", str(data), "--out", str(tmp_path / "out")]) == 2
     assert "this needs torch" in capsys.readouterr().err

@@ -296,7 +296,9 @@ def test_the_nurse_refers_and_exports_and_the_audit_counts(a_folder, address, ne
     expect(page.locator("tbody tr:first-child td")).to_have_text(
         ["2025-03", "1", "0", "1", "1", "0", "1", "0", "100%"]
     )
-    expect(page.locator("tbody tr:last-child td")).to_have_text(["All", "3", "2", "1", "1", "1", "0", "50%"])
+    expect(page.locator("tbody tr:last-child td")).to_have_text(
+        ["All", "3", "0", "2", "1", "1", "1", "0", "50%"]
+    )
 
 
 def test_the_static_filter_holds_after_back_and_in_print_and_leads_onwards(a_folder, new_page):
