@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import spinemetry
 from spinemetry.ct_model import ADDED_LATER, load_model, model_file
-from spinemetry.ct_stages import regraded, screening_of
+from spinemetry.ct_stages import locate, regraded, screening_of
 from spinemetry.fractures.heights import relative_sags
 from spinemetry.fractures.judging import finding_for
 from spinemetry.fractures.result import Vertebra
@@ -20,7 +20,7 @@ from spinemetry.fractures.signs import SIGNS
 from spinemetry.fractures.verdict import verdict_on
 from spinemetry.imaging.volume import AIR_HU, Volume
 from spinemetry.localisation.arches import spare_arches, with_collapsed_bodies
-from spinemetry.localisation.checks import ONE_PLANE, gap_in
+from spinemetry.localisation.checks import ONE_PLANE, gap_in, with_flaws
 from spinemetry.localisation.outline import LOWER_ENDPLATE, straight_outline
 from spinemetry.localisation.spine import CUT_OFF, Body
 from spinemetry.simulation.ct import synthetic_ct
@@ -179,6 +179,15 @@ def test_a_disc_with_room_for_a_flat_body_is_a_doubt_even_where_the_outlines_com
     assert gap_in(bodies) == "a vertebra may be missing between L1 and L2"
 
 
+def test_a_chain_that_stops_with_most_of_another_body_in_view_is_a_doubt(a_sound_phantom):
+    ct, truth = upright(a_sound_phantom)
+    ct = copies.cut_short(ct, truth, truth.levels.index("T12"), 0.15)
+    spine = locate(ct, load_model())
+    assert with_flaws(spine, ct).doubt is None
+    doubt = with_flaws(replace(spine, bodies=spine.bodies[1:]), ct).doubt
+    assert doubt == "the spine above L1 is in view, but wasn't found"
+
+
 def test_an_arch_without_a_body_brings_one_back():
     ct, nets = synthetic_ct(fractures={"L1": ("crush", 0.6)}).ct, load_model().networks
     spine = spinemetry.screen(ct).spine
@@ -187,6 +196,8 @@ def test_an_arch_without_a_body_brings_one_back():
     without = replace(spine, bodies=spine.bodies[:index] + spine.bodies[index + 1 :])
     found = with_collapsed_bodies(without, ct, nets.outliner, nets.shapes).bodies[index]
     assert np.linalg.norm((found.outline - spine.bodies[index].outline).mean(axis=0)) < 4
+    unsure = replace(without, bodies=tuple(replace(body, quality=0.05) for body in without.bodies))
+    assert with_collapsed_bodies(unsure, ct, nets.outliner, nets.shapes).bodies == unsure.bodies
 
 
 def test_a_sound_scan_that_is_upside_down_is_not_assessed(a_sound_phantom):

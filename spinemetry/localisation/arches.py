@@ -52,6 +52,8 @@ def with_collapsed_bodies(spine: Spine, volume: Volume, outliner: Network, shape
     ]
     bodies = list(spine.bodies)
     for i in spare_arches(volume, spine.slab.midplane, [body.outline for body in sure]) if sure[2:] else ():
+        if max(sure[i].quality, sure[i + 1].quality) < LEAST_QUALITY:
+            continue  # between two poor fits, the room may be no disc, and the bone no spine
         between = slice(bodies.index(sure[i]) + 1, bodies.index(sure[i + 1]))
         bodies[between] = [_plate_between(sure[i], sure[i + 1], spine.slab, outliner, shapes)]
     return replace(spine, bodies=tuple(bodies))

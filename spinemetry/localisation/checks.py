@@ -24,6 +24,8 @@ EDGE_TOLERANCE_MM, ON_EDGE_MM, NEAR_EDGE_MM = 0.5, 1.0, 2.5
 FADING_PIXELS, FADED_HU = 3, -400
 WIDE_DISC, WIDER_THAN_USUAL = 0.2, 2.1
 """A disc over this share of the bodies' depth, and this many times the nearest discs, may hide a body."""
+MOSTLY_IN_VIEW = 0.6
+"""A body with over half of its outline in view is found, so room for more than that is unaccounted for."""
 
 
 def unfit_for_screening(volume: Volume | None, mask: Volume | None) -> str | None:
@@ -148,7 +150,7 @@ def _loose_end(bodies: Sequence[Body], view: _FieldOfView) -> str | None:
             ("above", "T1"),
             ("below", "L6"),
         )
-        if not finished and view.shows(beyond, NEAR_EDGE_MM).all():
+        if not finished and view.shows(beyond, 0).mean() > MOSTLY_IN_VIEW:
             return f"the spine {word} {end.level} is in view, but wasn't found"
     return None
 
