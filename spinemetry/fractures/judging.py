@@ -21,7 +21,7 @@ USUAL_HOLLOWNESS, PLAIN_HOLLOWNESS = 0.1, 0.16
 """The sum of a body's two sags, as a share of its height. Beyond the second, it says no more of the bone."""
 PLAIN_LOSS = 0.35
 LEAST_MARGIN = 0.015
-BROKEN_AT_EDGE = 1.2
+BROKEN_AT_EDGE = 0.2
 """The log odds from which a cut-off body's picture alone sends a scan to review."""
 
 
