@@ -146,7 +146,9 @@ def test_models_are_compared_on_the_outlines_that_a_reader_corrected(found, corr
         ]
         return {"scan": "a", "subject": "a", "levels_known": False, "bodies": bodies}
 
-    assert sentence in comparison([trial(True, 1, 0)], [trial(found, corrected_error, 3)])
+    old, new = [trial(True, 1, 0)], [trial(found, corrected_error, 3)]
+    assert sentence in comparison(8 * old, 8 * new)
+    assert "new model is better" not in comparison(2 * old, 2 * new)
 
 
 def test_an_annotation_keeps_which_bodies_were_corrected_and_the_first_releases_open(tmp_path):

@@ -10,7 +10,7 @@ from spinemetry.fractures.result import Height, Vertebra
 
 FALLS = np.array([[1, 0.75, 0.25], [0.4, 1, 0.3], [0.85, 1, 1]])
 """How the three heights fall together in a wedge, a biconcave and a crush fracture: a row for each height."""
-SPREADS = 3.1
+SPREADS = 2.8
 """A fall of one of these shapes is real if it amounts to this many standard deviations."""
 REPEAT_MM, OF_RANGES = 0.5, 0.4
 """Two sources of a height's error: any repeat scan, and the share of a range that doesn't recur in both."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import stats
 
 from spinemetry.intervals import share
 from spinemetry.training.ct.figures import bodies_in, is_alert, table
 from spinemetry.training.ct.trials import Trial
 
-NOTICEABLE_MM = 0.02
+NOTICEABLE_MM, SIGNIFICANCE = 0.02, 0.05
 
 
 def comparison(old: Sequence[Trial], new: Sequence[Trial]) -> str:
@@ -19,12 +20,13 @@ def comparison(old: Sequence[Trial], new: Sequence[Trial]) -> str:
     if len(errors := _outline_errors(old, new)):
         before, after = errors.mean(axis=0)
         rows.append([f"Mean outline error, {len(errors)} bodies", f"{before:.2f} mm", f"{after:.2f} mm"])
-        gains.append(int((before - after) / NOTICEABLE_MM))
+        if abs(before - after) >= NOTICEABLE_MM and stats.wilcoxon(*errors.T).pvalue < SIGNIFICANCE:
+            gains.append(int(np.sign(before - after)))
     sentence = {
         (True, False): "The new model is better.",
         (False, True): "The old model is better, so keep it.",
         (True, True): "Neither model is better: each wins a row.",
-        (False, False): "Neither model is better: they don't differ on these scans.",
+        (False, False): "Neither model is better: these scans show no clear difference.",
     }[max(gains) > 0, min(gains) < 0]
     return f"{table(f'Held-out scans: {len(old)}', ['', 'old', 'new'], rows)}\n\n{sentence}\n"
 
