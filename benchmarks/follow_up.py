@@ -1,4 +1,4 @@
-"""The figures of docs/priors.md and docs/bone.md. About ten minutes of one core.
+"""The figures of docs/priors.md and docs/bone.md. About six minutes of one core.
 
 Usage: python benchmarks/follow_up.py DATA [--folds EVALUATION]
 """
