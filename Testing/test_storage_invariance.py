@@ -64,13 +64,10 @@ def heights(screening):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_heights_stay_within_0_7_mm_of_the_clean_scans(tmp_path, storage, record_property):
+def test_heights_stay_within_0_7_mm_of_the_clean_scans(tmp_path, storage):
     screening = spinemetry.screen(write(tmp_path, STORAGES[storage]()))
     assert screening.verdict == clean().verdict == "suspected_fracture"
-    record_property(
-        "mean difference in mm", difference := np.abs(heights(screening) - heights(clean())).mean()
-    )
-    assert difference < 0.7
+    assert np.abs(heights(screening) - heights(clean())).mean() < 0.7
 
 
 def test_a_vertebra_over_a_large_gap_is_not_assessed_and_the_files_are_named(tmp_path):

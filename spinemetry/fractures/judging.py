@@ -21,8 +21,11 @@ USUAL_HOLLOWNESS, PLAIN_HOLLOWNESS = 0.1, 0.16
 """The sum of a body's two sags, as a share of its height. Beyond the second, it says no more of the bone."""
 PLAIN_LOSS = 0.35
 LEAST_MARGIN = 0.015
-BROKEN_AT_EDGE = 0.2
-"""The log odds from which a cut-off body's picture alone sends a scan to review."""
+BROKEN_AT_EDGE, BROKEN_AT_EDGE_OF_MASK = 0.2, 1.2
+"""The log odds from which a cut-off body's picture alone sends a scan to review.
+
+A mask outlines only the part that it holds, so the networks see that body off centre, and read it higher.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +115,8 @@ def with_signs_at_edge(
 
     def is_suspect(vertebra: Vertebra, whole: Vertebra) -> bool:
         odds = vertebra.sign_odds[SIGNS.index("fracture")] if vertebra.sign_odds else -np.inf
-        return vertebra.reason == CUT_OFF and (odds > BROKEN_AT_EDGE or (whole.grade or 0) >= 2)
+        least = BROKEN_AT_EDGE_OF_MASK if vertebra.fit_quality == 1 else BROKEN_AT_EDGE
+        return vertebra.reason == CUT_OFF and (odds > least or (whole.grade or 0) >= 2)
 
     return tuple(
         replace(v, signs=signs_in_picture(v)) if is_suspect(v, whole) else v
