@@ -187,3 +187,11 @@ def test_a_persons_lines_become_training_rows():
 def test_mcnemars_statistic_matches_table_4_5():
     svc_right, logistic_right = np.arange(104) >= 8, np.arange(104) >= 10
     assert mcnemar(svc_right, logistic_right) == pytest.approx((0.5, 0.48), abs=0.005)
+
+
+def test_a_wide_film_is_trimmed_to_the_spines_surroundings(ends):
+    picture = Image.new("F", (9000, 9000))
+    subject = Subject(picture, ends + 4000, channels.T1, None).trimmed()
+    scale = np.ptp(subject.ends[..., 1]) / np.ptp(ends[..., 1])
+    assert subject.picture.height < 0.5 * scale * picture.height
+    assert ((subject.ends > 0) & (subject.ends < subject.picture.size)).all()

@@ -49,7 +49,7 @@ class Subject:
     def trimmed(self) -> "Subject":
         pitch, points = scenes.pitch_of(self.ends, self.first), self.ends.reshape(-1, 2)
         box = [points.min(axis=0) - KEPT_MARGIN * pitch, points.max(axis=0) + KEPT_MARGIN * pitch]
-        low, high = np.clip(box, 0, self.picture.size).astype(int)
+        low, high = np.clip(box, 0, self.picture.size).astype(int).tolist()
         scale = KEPT_SCALE * c.PITCH / pitch
         picture, ends = scenes.resized(self.picture.crop((*low, *high)), self.ends - low, scale, scale)
         return replace(self, picture=picture, ends=ends)
